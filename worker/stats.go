@@ -1,0 +1,53 @@
+package worker
+
+// Stats is a worker's state at one moment, and its counts since it started.
+type Stats struct {
+	Counts // of all routes
+
+	// Joined says that the worker is a member of its group, with or without
+	// partitions.
+	Joined            bool
+	Checkpoints       int64
+	FailedCheckpoints int64
+	Routes            []RouteStats // in the order of Config.Routes
+}
+
+// Counts says what became of records. A record that is repeated after a crash
+// is counted again.
+type Counts struct {
+	Succeeded    int64
+	Skipped      int64
+	Retried      int64 // failed calls that are followed by another
+	DeadLettered int64
+	Held         int64 // copied to the hold topic, behind a waiting record
+
+	Expired int64 // source offsets that retention deleted before they were read
+	Junk    int64 // side-topic records that keyrail did not write
+}
+
+// RouteStats is the part of [Stats] for one route.
+type RouteStats struct {
+	Topic string
+	Counts
+
+	Outage     bool // the route is only probing
+	FuseBlown  bool
+	Partitions []PartitionStats // those assigned to this worker, in order
+}
+
+// PartitionStats is the state of one assigned partition.
+type PartitionStats struct {
+	Partition int32
+
+	// Recovering says that the partition's state is being read from Kafka.
+	Recovering bool
+	// Halted is the cause and the cure if the partition has halted.
+	Halted string
+	// Committed is the source offset of this worker's last checkpoint, or -1.
+	Committed int64
+
+	Running       int // calls in progress
+	WaitingKeys   int // keys with a record in a tier or in the hold topic
+	HeldRecords   int // unfinished records in the hold topic
+	BufferedBytes int // counted against Config.MaxBufferedBytes
+}
