@@ -61,12 +61,13 @@ func New(cfg Config) (worker.Handler, error) {
 // parseURL never quotes raw, which may hold a secret; url.Parse's errors do.
 func parseURL(raw string) (*url.URL, error) {
 	const example = "http://localhost:8080/events"
+	scheme, _, _ := strings.Cut(strings.ToLower(raw), "://")
 	u, err := url.Parse(raw)
 	switch {
+	case scheme != "http" && scheme != "https":
+		return nil, errors.New("the webhook URL does not start with http:// or https://: write it like " + example)
 	case err != nil:
 		return nil, errors.New("the webhook URL is malformed: write it like " + example + ", with special characters percent-encoded")
-	case u.Scheme != "http" && u.Scheme != "https":
-		return nil, errors.New("the webhook URL does not start with http:// or https://: write it like " + example)
 	case u.Hostname() == "":
 		return nil, errors.New("the webhook URL has no host: write it like " + example)
 	}
