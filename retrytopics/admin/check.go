@@ -1,0 +1,160 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/keyrail/keyrail/retrytopics"
+)
+
+// propagation is how long a new topic may take to reach every broker.
+const propagation = 20 * time.Second
+
+// check refuses a side topic that could lose or mix up pending work. It
+// returns the topic's max.message.bytes.
+func (p *preparer) check(ctx context.Context, name string) (int, error) {
+	t, err := p.await(ctx, name, len(p.source.Partitions), propagation)
+	if err != nil {
+		return 0, fmt.Errorf("topic %q did not appear with %d partitions; check for a topic whose name differs only in '.' and '_': %w",
+			name, len(p.source.Partitions), err)
+	}
+	pending := name != p.Names.DLQ() // it holds work that is yet to run
+	if !allows(t, kmsg.ACLOperationWrite) {
+		return 0, fmt.Errorf("no right to write to topic %q: grant Write on it", name)
+	}
+	if pending && !allows(t, kmsg.ACLOperationRead) {
+		return 0, fmt.Errorf("no right to read topic %q: grant Read on it", name)
+	}
+
+	configs, err := p.configs(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	if strings.Contains(configs["cleanup.policy"], "compact") {
+		return 0, fmt.Errorf("topic %q is compacted, which would drop records: set cleanup.policy=delete on it", name)
+	}
+	if pending {
+		for _, key := range []string{"retention.ms", "retention.bytes"} {
+			if v, ok := configs[key]; ok && !strings.HasPrefix(v, "-") {
+				return 0, fmt.Errorf("topic %q has %s=%s, which would expire pending records: set it to -1", name, key, v)
+			}
+		}
+		if err := p.checkContents(ctx, name); err != nil {
+			return 0, err
+		}
+	}
+	limit, err := strconv.Atoi(configs["max.message.bytes"])
+	if err != nil {
+		return 0, fmt.Errorf("topic %q does not report its max.message.bytes: set it: %w", name, err)
+	}
+	return limit, nil
+}
+
+func (p *preparer) configs(ctx context.Context, name string) (map[string]string, error) {
+	values := map[string]string{}
+	err := persist(ctx, propagation, func() error {
+		described, err := p.adm.DescribeTopicConfigs(ctx, name)
+		for _, topic := range described {
+			err = topic.Err
+			for _, c := range topic.Configs {
+				values[c.Key] = c.MaybeValue()
+			}
+		}
+		return err
+	})
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return nil, fmt.Errorf("no right to see the settings of topic %q: grant DescribeConfigs on it", name)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the settings of topic %q: %w", name, err)
+	}
+	return values, nil
+}
+
+// checkNameClash refuses a route whose side topics another one has: group
+// "a.b" on topic "c" and group "a" on topic "b.c" get the same names.
+func (p *preparer) checkNameClash(ctx context.Context) error {
+	prefix := p.Names.Group + "." + p.Names.Source
+	for i, r := range prefix {
+		if r != '.' || i == len(p.Names.Group) || i == 0 {
+			continue
+		}
+		// Most such groups do not exist, or are not ours to see.
+		if commits, err := p.adm.FetchOffsets(ctx, prefix[:i]); err == nil && len(commits[p.Names.Hold()]) > 0 {
+			return fmt.Errorf("topic %q belongs to group %q: choose another group name", p.Names.Hold(), prefix[:i])
+		}
+	}
+	return nil
+}
+
+// checkContents refuses a topic that the group has never used if its first
+// record is someone else's, since keyrail would purge it.
+func (p *preparer) checkContents(ctx context.Context, name string) error {
+	if len(p.commits[name]) > 0 {
+		return nil
+	}
+	first, err := p.firstRecord(ctx, name)
+	if err != nil {
+		return fmt.Errorf("look into topic %q: %w", name, err)
+	}
+	if first == nil || first.Attrs.IsControl() {
+		return nil
+	}
+	headers := make([]retrytopics.Header, len(first.Headers))
+	for i, h := range first.Headers {
+		headers[i] = retrytopics.Header(h)
+	}
+	if _, b, err := retrytopics.Split(headers); errors.Is(err, retrytopics.ErrNewerFormat) ||
+		err == nil && (b.Release != nil || b.Origin.Topic == p.Names.Source) {
+		return nil
+	}
+	return fmt.Errorf("topic %q has records that this route did not write (partition %d, offset %d): choose another group name, or delete the topic",
+		name, first.Partition, first.Offset)
+}
+
+// firstRecord returns the first record of some partition, or nil.
+func (p *preparer) firstRecord(ctx context.Context, name string) (*kgo.Record, error) {
+	var starts, ends kadm.ListedOffsets
+	err := persist(ctx, propagation, func() (err error) {
+		if starts, err = p.adm.ListStartOffsets(ctx, name); err != nil {
+			return err
+		}
+		if ends, err = p.adm.ListEndOffsets(ctx, name); err != nil {
+			return err
+		}
+		return errors.Join(starts.Error(), ends.Error())
+	})
+	if err != nil {
+		return nil, err
+	}
+	filled := map[int32]kgo.Offset{}
+	for partition, start := range starts[name] {
+		if start.Offset < ends[name][partition].Offset {
+			filled[partition] = kgo.NewOffset().AtStart()
+		}
+	}
+	if len(filled) == 0 {
+		return nil, nil
+	}
+	reader, err := kgo.NewClient(append(p.cl.Opts(), kgo.KeepControlRecords(), kgo.FetchMaxBytes(1),
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{name: filled}))...)
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	poll, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	if records := reader.PollRecords(poll, 1).Records(); len(records) > 0 {
+		return records[0], nil
+	}
+	return nil, ctx.Err() // another worker has purged them meanwhile
+}

@@ -1,0 +1,154 @@
+// Package admin creates and checks the side topics of a route.
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/keyrail/keyrail/retrytopics"
+)
+
+// A Plan says which side topics a route needs.
+type Plan struct {
+	Names     retrytopics.Names
+	Tiers     []time.Duration
+	Hold, DLQ bool
+
+	// MaxRecordBytes is the largest record that new topics should take.
+	MaxRecordBytes int
+	// DLQRetention is a new dead-letter topic's retention; zero is unlimited.
+	DLQRetention time.Duration
+}
+
+// Topics returns the names of the plan's side topics.
+func (p Plan) Topics() []string {
+	var topics []string
+	for _, delay := range p.Tiers {
+		topics = append(topics, p.Names.Tier(delay))
+	}
+	if p.Hold {
+		topics = append(topics, p.Names.Hold())
+	}
+	if p.DLQ {
+		topics = append(topics, p.Names.DLQ())
+	}
+	return topics
+}
+
+// Prepare makes sure that the source can be read and that each side topic is
+// fit for use: it creates those that are missing, and grows those in use when
+// the source has grown. It returns the least max.message.bytes among them.
+//
+// Several workers may call it at once. Its errors name the cause and the cure.
+func Prepare(ctx context.Context, cl *kgo.Client, plan Plan) (maxMessageBytes int, err error) {
+	p := preparer{Plan: plan, cl: cl, adm: kadm.NewClient(cl)}
+	if err := p.findSource(ctx); err != nil {
+		return 0, err
+	}
+	p.commits, err = p.adm.FetchOffsets(ctx, plan.Names.Group)
+	if errors.Is(err, kerr.GroupAuthorizationFailed) {
+		return 0, fmt.Errorf("no right to use group %q: grant Read on it", plan.Names.Group)
+	}
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return 0, fmt.Errorf("fetch the offsets of group %q: %w", plan.Names.Group, err)
+	}
+	if len(plan.Topics()) == 0 {
+		return math.MaxInt32, nil
+	}
+	if err := p.checkNameClash(ctx); err != nil {
+		return 0, err
+	}
+
+	// Make them all first: each takes a moment to show in the metadata.
+	for _, name := range plan.Topics() {
+		if err := p.provide(ctx, name); err != nil {
+			return 0, err
+		}
+	}
+	maxMessageBytes = math.MaxInt32
+	for _, name := range plan.Topics() {
+		limit, err := p.check(ctx, name)
+		if err != nil {
+			return 0, err
+		}
+		maxMessageBytes = min(maxMessageBytes, limit)
+	}
+	return maxMessageBytes, nil
+}
+
+type preparer struct {
+	Plan
+	cl      *kgo.Client
+	adm     *kadm.Client
+	source  kmsg.MetadataResponseTopic
+	commits kadm.OffsetResponses
+}
+
+func (p *preparer) findSource(ctx context.Context) (err error) {
+	name := p.Names.Source
+	p.source, err = p.await(ctx, name, 1, time.Second)
+	switch {
+	case errors.Is(err, kerr.UnknownTopicOrPartition):
+		return fmt.Errorf("topic %q does not exist: create it, or check its name", name)
+	case errors.Is(err, kerr.TopicAuthorizationFailed) || err == nil && !allows(p.source, kmsg.ACLOperationRead):
+		return fmt.Errorf("no right to read topic %q: grant Read on it", name)
+	case err != nil:
+		return fmt.Errorf("look up topic %q: %w", name, err)
+	}
+	return nil
+}
+
+// describe returns a topic's metadata, never from a cache.
+func (p *preparer) describe(ctx context.Context, name string) (kmsg.MetadataResponseTopic, error) {
+	req := kmsg.NewPtrMetadataRequest()
+	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &name}}
+	req.IncludeTopicAuthorizedOperations = true
+	resp, err := req.RequestWith(ctx, p.cl)
+	if err != nil {
+		return kmsg.MetadataResponseTopic{}, err
+	}
+	if len(resp.Topics) != 1 {
+		return kmsg.MetadataResponseTopic{}, fmt.Errorf("the broker described %d topics", len(resp.Topics))
+	}
+	return resp.Topics[0], kerr.ErrorForCode(resp.Topics[0].ErrorCode)
+}
+
+// await is describe for a topic that may just have been created or grown.
+func (p *preparer) await(ctx context.Context, name string, partitions int, patience time.Duration) (t kmsg.MetadataResponseTopic, err error) {
+	err = persist(ctx, patience, func() error {
+		if t, err = p.describe(ctx, name); err == nil && len(t.Partitions) < partitions {
+			return kerr.UnknownTopicOrPartition
+		}
+		return err
+	})
+	return t, err
+}
+
+// persist calls try until its error is not one that Kafka calls retriable, or
+// patience runs out.
+func persist(ctx context.Context, patience time.Duration, try func() error) error {
+	for deadline := time.Now().Add(patience); ; {
+		if err := try(); !kerr.IsRetriable(err) || time.Now().After(deadline) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}
+
+// allows reports whether the client may do op. A broker that does not say is
+// taken to allow it.
+func allows(t kmsg.MetadataResponseTopic, op kmsg.ACLOperation) bool {
+	return t.AuthorizedOperations <= 0 || t.AuthorizedOperations&(1<<op|1<<kmsg.ACLOperationAll) != 0
+}

@@ -1,0 +1,94 @@
+// Package core is the state machine of one source partition: which record may
+// run, where a failed one goes, what a checkpoint holds, and how all of that
+// is rebuilt from Kafka. It has no goroutine, clock, I/O or randomness: it
+// takes events and the time and returns what to do. Nothing in it is safe for
+// concurrent use.
+//
+// A key's pending records always stand in this order: its head, a failed
+// record in a tier; its held records, in the hold topic; its records in the
+// source. Every change keeps that order both in memory and in any snapshot.
+package core
+
+import (
+	"time"
+
+	"github.com/keyrail/keyrail/retrytopics"
+)
+
+// A Log is one of the topic-partitions that serve a source partition. A
+// positive Log is the tier with that delay.
+type Log int64
+
+// The logs other than tiers.
+const (
+	Source Log = -iota
+	Hold
+	DLQ
+)
+
+// Tier returns the log of the tier with the given delay.
+func Tier(delay time.Duration) Log { return Log(delay) }
+
+// Topic returns the name of l's topic.
+func (l Log) Topic(names retrytopics.Names) string {
+	switch l {
+	case Source:
+		return names.Source
+	case Hold:
+		return names.Hold()
+	case DLQ:
+		return names.DLQ()
+	}
+	return names.Tier(time.Duration(l))
+}
+
+// Order says which records wait for each other.
+type Order int
+
+// The orders.
+const (
+	OrderKey Order = iota
+	OrderPartition
+	OrderNone
+)
+
+// Config is fixed for the life of a Partition.
+type Config struct {
+	Names     retrytopics.Names
+	Partition int32
+	Order     Order
+	Schedule  retrytopics.Schedule
+
+	// Tiers says that the tier and hold topics exist. Without them, and always
+	// under OrderPartition, failed records wait in memory.
+	Tiers bool
+	// DLQ says that the dead-letter topic exists. Without it, a record that
+	// cannot succeed is skipped if SkipFailed is set, or halts the partition.
+	DLQ, SkipFailed bool
+
+	// Lookahead is how many runnable source records to keep ready. Zero makes
+	// the partition serial: one call at a time, and no reading ahead.
+	Lookahead int
+	// MaxCopyBytes is the largest record that the side topics take.
+	MaxCopyBytes int
+	// MaxHoleBytes lowers the room for holes in a commit, if it is not zero.
+	MaxHoleBytes int
+	// Seed varies the jitter.
+	Seed uint64
+}
+
+// Limits is a partition's share of its worker's memory.
+type Limits struct {
+	Bytes       int
+	WaitingKeys int
+}
+
+// Each use of memory has a reserve of its own, and an empty reserve admits one
+// record of any size. Source records can wait for held ones and those for a
+// tier's, so a shared reserve could fill with records that cannot run.
+func (l Limits) sourceBytes() int { return l.Bytes / 2 }
+func (l Limits) writeBytes() int  { return l.Bytes / 4 }
+func (l Limits) tierBytes() int   { return l.Bytes / 8 }
+func (l Limits) holdBytes() int   { return l.Bytes / 8 }
+
+func full(used, reserve int) bool { return used > 0 && used >= reserve }

@@ -1,0 +1,119 @@
+package core
+
+import "crypto/sha256"
+
+// A keyID stands for a key of any length in fixed space: a short key's length
+// and bytes, or a long key's digest.
+type keyID [40]byte
+
+func idOf(key []byte) (id keyID) {
+	if len(key) < len(id) {
+		id[0] = byte(len(key))
+		copy(id[1:], key)
+		return id
+	}
+	sum := sha256.Sum256(key)
+	id[0] = byte(len(id))
+	copy(id[1:], sum[:])
+	return id
+}
+
+// shortBacklog is the number of held records up to which a draining key's
+// arrivals queue in memory. If they always went to the hold topic, a busy key
+// would never get out of it.
+const shortBacklog = 64
+
+// A key is the state of a key that has unfinished records.
+type key struct {
+	id keyID
+
+	// current is ready, running or waiting in place. The rest wait for it, in
+	// the order of the queues.
+	current *Call
+	due     queue // from tiers
+	loaded  queue // from the hold topic
+	fresh   queue // from the source
+
+	// heads counts the key's unfinished tier records, and headsRead those in
+	// memory. There is more than one only after a seek or a change of order.
+	heads, headsRead int32
+
+	backlog
+	waiting  bool // counted in Partition.waitingKeys
+	nextFree *key
+}
+
+// holding reports whether the key has unfinished records in the hold topic.
+func (k *key) holding() bool {
+	return k.unacked > 0 || k.unread() || k.loaded.len > 0 || k.current != nil && k.current.log == Hold
+}
+
+// diverts reports whether the key's source records belong in the hold topic.
+// They never do behind an unfinished source record: after a crash, the hold
+// topic runs first.
+func (k *key) diverts() bool {
+	if k.current == nil {
+		return k.heads > 0 || k.held > shortBacklog
+	}
+	return k.current.log != Source && k.held > shortBacklog
+}
+
+// pick takes the record that is next in the key's order, if it is in memory.
+func (k *key) pick() *Call {
+	switch {
+	case k.due.len > 0 || k.heads > 0:
+		return k.due.pop()
+	case k.holding():
+		return k.loaded.pop()
+	}
+	return k.fresh.pop()
+}
+
+// keyed reports whether r waits for the earlier records of its key.
+func (p *Partition) keyed(r *Record) bool { return r.Key != nil && p.cfg.Order == OrderKey }
+
+// keyFor returns the state of a key, new if need be. A settle must follow.
+func (p *Partition) keyFor(id keyID) *key {
+	if k := p.keys[id]; k != nil {
+		return k
+	}
+	return p.newKey(id)
+}
+
+func (p *Partition) newKey(id keyID) *key {
+	k := p.freeKey
+	if k == nil {
+		k = new(key)
+	}
+	p.freeKey, k.nextFree = k.nextFree, nil
+	k.id = id
+	p.keys[id] = k
+	return k
+}
+
+// settle follows every change to a key: it readies the key's next record,
+// updates the counts and forgets a key with nothing left.
+func (p *Partition) settle(k *key) {
+	if k.current == nil {
+		if k.current = k.pick(); k.current != nil {
+			p.ready.push(k.current, 1+k.loaded.len+k.fresh.len)
+		}
+	}
+	if waiting := k.heads > 0 || k.holding(); waiting || k.waiting {
+		p.waitingKeys += count(waiting) - count(k.waiting)
+		k.waiting = waiting
+		p.trackBacklog(k)
+	}
+	if k.current == nil && !k.waiting {
+		delete(p.keys, k.id)
+		k.backlog = backlog{ticket: k.ticket}
+		k.nextFree, p.freeKey = p.freeKey, k
+	}
+}
+
+func count(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,154 @@
+package core
+
+import (
+	"time"
+
+	"github.com/keyrail/keyrail/offsets"
+)
+
+// source is the state of the source log.
+type source struct {
+	input
+	tracker *offsets.Tracker
+	calls   int // in memory
+	bytes   int // of those
+	turn    bool
+	stalled bool // a limit stopped the last admission
+
+	fed   int64 // bytes of all runs so far
+	swept int64 // fed, when calls were last detached
+}
+
+func (p *Partition) feedSource(run Run) {
+	s := &p.source
+	// A few slow records must not each keep a fetch buffer alive, unseen by the
+	// byte count. Those that outlive a span of runs get bytes of their own.
+	if span := int64(p.limits.sourceBytes() / 2); s.fed-s.swept > span {
+		for _, c := range p.calls.all {
+			if c.pinned != 0 && c.pinned <= s.swept && !c.running {
+				c.detach()
+				c.pinned = 0
+			}
+		}
+		s.swept = s.fed
+	}
+	s.fed += int64(max(run.Bytes, 1))
+	s.input = input{run.Records, run.Next}
+	p.passSource()
+}
+
+// Expired answers a Read of the source whose offset lies below start, where
+// the log now begins.
+func (p *Partition) Expired(start int64) {
+	s := &p.source
+	progress := s.tracker.Progress()
+	lost := max(start-progress.Next, 0)
+	for _, hole := range progress.Holes {
+		lost += int64(count(hole >= s.next && hole < start))
+	}
+	if lost > 0 {
+		p.counts.Expired += lost
+		p.notice("%d offsets of %s below %d were deleted before they were handled, and are lost; raise the topic's retention or add workers",
+			lost, p.cfg.Names.Source, start)
+	}
+	p.feedSource(Run{Next: start})
+}
+
+// passSource tells the tracker how far the source has been read.
+func (p *Partition) passSource() {
+	if s := &p.source; s.empty() {
+		s.tracker.Pass(s.next)
+		p.hungry = true
+	}
+}
+
+// admitSource moves source records into memory or to the hold topic, as far
+// as the limits allow.
+//
+// A serial partition stops at the first record that could run, and returns it
+// if mayStart is set. Such a call has no key state unless it fails, since
+// nothing else is admitted meanwhile.
+func (p *Partition) admitSource(now time.Time, mayStart, othersReady bool) (start *Call) {
+	s, serial := &p.source, p.serial()
+	s.stalled = false
+	for yield := false; !yield && !s.empty() && p.halt == nil; {
+		if !serial && p.ready.untried >= p.cfg.Lookahead || p.cfg.Order == OrderPartition && s.calls > 0 {
+			break
+		}
+		r := &s.records[0]
+		if !s.tracker.Finished(r.Offset) {
+			if p.outboxFull() || full(p.waitingKeys, p.limits.WaitingKeys) {
+				break
+			}
+			var id keyID
+			var k *key
+			keyed := p.keyed(r)
+			if keyed && (!serial || len(p.keys) > 0) {
+				id = idOf(r.Key)
+				k = p.keys[id]
+			}
+			// Reading on past a draining key would outrun its handler.
+			yield = serial && othersReady && k != nil && k.waiting && k.heads == 0
+
+			switch {
+			case k != nil && k.diverts():
+				if !p.divertQueue(k, now) || !p.writeHeld(k, r, now) {
+					return nil
+				}
+				s.tracker.Pass(r.Offset + 1)
+				p.settle(k)
+			case !s.tracker.Fits(r.Offset) || full(s.bytes, p.limits.sourceBytes()):
+				s.stalled = true
+				return nil
+			case serial && k == nil:
+				if !mayStart {
+					return nil
+				}
+				start, yield = p.sourceCall(r), true
+			case !keyed:
+				p.ready.push(p.sourceCall(r), 1)
+			default:
+				if k == nil {
+					k = p.newKey(id)
+				}
+				c := p.sourceCall(r)
+				c.key = k
+				k.fresh.push(c)
+				p.settle(k)
+			}
+		}
+		s.records = s.records[1:]
+		p.passSource()
+	}
+	return start
+}
+
+func (p *Partition) sourceCall(r *Record) *Call {
+	s := &p.source
+	c := p.calls.get(Source, r)
+	c.slot, c.pinned = s.tracker.Start(r.Offset), s.fed
+	s.calls++
+	s.bytes += c.bytes
+	return c
+}
+
+// finishSource marks a source record as finished and forgets it.
+func (p *Partition) finishSource(c *Call) {
+	s := &p.source
+	s.tracker.Finish(c.slot)
+	s.calls--
+	s.bytes -= c.bytes
+	p.calls.put(c)
+}
+
+// divertQueue moves a key's queued source records to the hold topic. It
+// reports false if one cannot go, which halts the partition.
+func (p *Partition) divertQueue(k *key, now time.Time) bool {
+	for k.fresh.len > 0 {
+		if !p.writeHeld(k, &k.fresh.head.Record, now) {
+			return false
+		}
+		p.finishSource(k.fresh.pop())
+	}
+	return true
+}

@@ -1,0 +1,169 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/keyrail/keyrail/offsets"
+	"github.com/keyrail/keyrail/retrytopics"
+)
+
+// A tier is the state of one retry log. Its records all wait the same time,
+// so they become ready in offset order and only the first needs watching.
+type tier struct {
+	input
+	log     Log
+	tracker *offsets.Tracker
+	end     int64     // no acknowledged record lies at or past it
+	readyAt time.Time // of the first unread record, once known
+	bytes   int
+
+	retired    bool // left by an earlier schedule: read, but not written
+	recovering bool
+	recovered  offsets.Progress
+}
+
+func (t *tier) delay() time.Duration { return time.Duration(t.log) }
+
+func (p *Partition) tier(log Log) *tier {
+	for _, t := range p.tiers {
+		if t.log == log {
+			return t
+		}
+	}
+	panic(fmt.Sprintf("core: no tier %v", time.Duration(log)))
+}
+
+// tierFor returns the longest tier that does not overshoot wait, or nil.
+func (p *Partition) tierFor(wait time.Duration) (best *tier) {
+	for _, t := range p.tiers {
+		if !t.retired && t.delay() <= wait {
+			best = t
+		}
+	}
+	return best
+}
+
+func (p *Partition) shortestTier() *tier {
+	for _, t := range p.tiers {
+		if !t.retired {
+			return t
+		}
+	}
+	return nil
+}
+
+// admitTier takes the ready records of a tier, as far as the limits allow.
+func (p *Partition) admitTier(t *tier, now time.Time) {
+	for ; !t.empty(); t.records, t.readyAt = t.records[1:], (time.Time{}) {
+		r := &t.records[0]
+		if t.tracker.Finished(r.Offset) {
+			continue
+		}
+		if now.Before(t.readyAt) {
+			p.wakeBy(t.readyAt)
+			return
+		}
+		if p.halt != nil || p.outboxFull() || !t.tracker.Fits(r.Offset) || full(t.bytes, p.limits.tierBytes()/len(p.tiers)) {
+			return
+		}
+		original, block, err := p.open(t.log, r)
+		if err != nil {
+			if !p.reject(t.log, r.Offset, err) {
+				return
+			}
+			continue
+		}
+		// A stamp from the future must not hold up the records behind it.
+		written, due := time.UnixMilli(r.Timestamp), block.Failure.Due
+		if written.After(now) {
+			written = now
+		} else if t.readyAt = earlier(written.Add(t.delay()), due); now.Before(t.readyAt) {
+			p.wakeBy(t.readyAt)
+			return
+		}
+
+		// Jitter is waited out in memory: even if such records fill the reserve,
+		// they are all due before those behind them have used up their own.
+		jitter := time.Duration(float64(t.delay())*p.cfg.Schedule.Jitter()) + 2*time.Millisecond
+		if to := p.tierFor(due.Sub(now)); to != nil && due.Sub(written) > t.delay()+jitter {
+			if !p.writeCopy(to.log, &original, &block.Failure, now) {
+				return
+			}
+			continue
+		}
+		p.timers.push(p.tierCall(t, r.Offset, &original, block.Failure))
+	}
+	t.tracker.Pass(t.next)
+	p.hungry = p.hungry || t.next < t.end
+}
+
+func (p *Partition) tierCall(t *tier, offset int64, original *Record, failure retrytopics.Failure) *Call {
+	c := p.calls.get(t.log, original)
+	c.detach()
+	c.tier, c.slot, c.failure = t, t.tracker.Start(offset), &failure
+	c.bytes += len(failure.Error)
+	t.bytes += c.bytes
+	if p.keyed(original) {
+		k := p.keyFor(idOf(original.Key))
+		k.headsRead++
+		k.heads = max(k.heads, k.headsRead) // more only if someone else wrote it
+		c.key = k
+		p.settle(k)
+	}
+	return c
+}
+
+// finishTier marks a tier record as finished and forgets it.
+func (p *Partition) finishTier(c *Call) {
+	c.tier.tracker.Finish(c.slot)
+	c.tier.bytes -= c.bytes
+	if k := c.key; k != nil {
+		k.heads--
+		k.headsRead--
+	}
+	p.calls.put(c)
+}
+
+// open checks a record of a tier or of the hold topic, and returns it as it
+// stood in the source.
+func (p *Partition) open(log Log, r *Record) (Record, retrytopics.Block, error) {
+	own, b, err := retrytopics.Split(r.Headers)
+	switch {
+	case err != nil:
+	case log == Hold && (r.Key == nil || b.Failure.Cause != ""):
+		err = errors.New("it is neither a held record nor a release marker")
+	case log != Hold && b.Failure.Due.IsZero():
+		err = errors.New("it has no due time")
+	case b.Release == nil && (b.Origin.Topic != p.cfg.Names.Source || b.Origin.Partition != p.cfg.Partition):
+		err = errors.New("it comes from another partition")
+	}
+	return Record{b.Origin.Offset, b.Origin.Timestamp, r.Key, r.Value, own}, b, err
+}
+
+// reject deals with a record that open refused. It reports whether the record
+// is junk, to be passed over; if not, the partition has halted.
+func (p *Partition) reject(log Log, offset int64, why error) bool {
+	topic := log.Topic(p.cfg.Names)
+	if errors.Is(why, retrytopics.ErrNewerFormat) {
+		p.Halt(fmt.Errorf("cannot read offset %d of %s: %w; upgrade this worker", offset, topic, why))
+		return false
+	}
+	if log == Hold { // which is read many times over
+		if offset < p.hold.junkEnd {
+			return true
+		}
+		p.hold.junkEnd = offset + 1
+	}
+	p.counts.Junk++
+	p.notice("passing over offset %d of %s: %v; only keyrail may write to this topic", offset, topic, why)
+	return true
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,108 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// A lease is the time up to which the coordinator cannot have given the
+// worker's partitions away for its silence. franz-go reports a lost membership
+// only when it learns of it, which for a worker that is frozen or cut off is
+// long after; the lease runs out on the worker's own clock.
+type lease struct {
+	group   *Group
+	epoch   time.Time
+	until   atomic.Int64 // since epoch
+	due     chan struct{}
+	classic atomic.Bool // the group uses the protocol from before KIP-848
+}
+
+func (l *lease) init(g *Group) { l.group, l.epoch, l.due = g, time.Now(), make(chan struct{}, 1) }
+
+// Leased reports whether calls may start.
+func (g *Group) Leased(now time.Time) bool {
+	return now.Sub(g.lease.epoch) < time.Duration(g.lease.until.Load())
+}
+
+// OnBrokerWrite sees which protocol franz-go has settled on.
+func (l *lease) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
+	if key == kmsg.JoinGroup.Int16() {
+		l.classic.Store(true)
+	}
+}
+
+func (l *lease) renew() {
+	g := l.group
+	ctx, session := g.cluster.ctx, g.opts.SessionTimeout
+	// Under KIP-848 a proof does not restart the session, which began at the last
+	// heartbeat, so the lease is shorter than the session.
+	term := session * 2 / 3
+	timer := time.NewTimer(term)
+	defer timer.Stop()
+	for failures := 0; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.due:
+			failures = 0
+		case <-timer.C:
+		}
+		asked := time.Now()
+		if err := l.prove(ctx, term); err != nil {
+			timer.Reset(min(Backoff(failures), term/8))
+			failures++
+			if g.Joined() && !g.Leased(time.Now()) && failures > 8 && ctx.Err() == nil {
+				g.cluster.log.Warn("cannot prove group membership; starting no calls", err)
+			}
+			continue
+		}
+		failures = 0
+		timer.Reset(term / 4)
+		before := time.Duration(l.until.Swap(int64(asked.Sub(l.epoch) + term)))
+		if time.Since(l.epoch) >= before {
+			g.opts.Leased()
+		}
+	}
+}
+
+// prove asks the coordinator whether the worker is a member.
+func (l *lease) prove(ctx context.Context, timeout time.Duration) error {
+	c := l.group.cluster
+	m, ok := l.group.member()
+	if !ok {
+		return kerr.UnknownMemberID
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+
+	if l.classic.Load() {
+		req := kmsg.NewPtrHeartbeatRequest()
+		req.Group, req.MemberID, req.Generation = c.opts.Group, m.id, m.generation
+		resp, err := req.RequestWith(ctx, c.client)
+		if err != nil {
+			return err
+		}
+		if err := kerr.ErrorForCode(resp.ErrorCode); !errors.Is(err, kerr.RebalanceInProgress) {
+			return err
+		}
+		return nil
+	}
+
+	// A KIP-848 heartbeat could swallow an assignment; this checks the member too.
+	req := kmsg.NewPtrOffsetFetchRequest()
+	req.Groups = []kmsg.OffsetFetchRequestGroup{{
+		Group: c.opts.Group, MemberID: &m.id, MemberEpoch: m.generation,
+		Topics: []kmsg.OffsetFetchRequestGroupTopic{{Topic: l.group.opts.Topics[0], Partitions: []int32{0}}},
+	}}
+	resp, err := req.RequestWith(ctx, c.client)
+	if err != nil {
+		return err
+	}
+	return kerr.ErrorForCode(resp.ErrorCode)
+}
