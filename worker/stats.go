@@ -51,3 +51,14 @@ type PartitionStats struct {
 	HeldRecords   int // unfinished records in the hold topic
 	BufferedBytes int // counted against Config.MaxBufferedBytes
 }
+
+// add adds times d to c.
+func (c *Counts) add(d Counts, times int64) {
+	c.Succeeded += times * d.Succeeded
+	c.Skipped += times * d.Skipped
+	c.Retried += times * d.Retried
+	c.DeadLettered += times * d.DeadLettered
+	c.Held += times * d.Held
+	c.Expired += times * d.Expired
+	c.Junk += times * d.Junk
+}

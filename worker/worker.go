@@ -1,19 +1,80 @@
-// Package worker consumes Kafka topics as a member of a consumer group.
+// Package worker consumes Kafka topics as a member of a consumer group. It
+// keeps each key's records in order, also while one of them waits in a retry
+// topic, and commits a record only once it is finished or safely copied.
+//
+// Describe the work in a [Config], and pass it to [New] and [Worker.Run].
 package worker
 
 import (
 	"context"
 	"errors"
+	"fmt"
+	"sync/atomic"
 )
 
 // A Worker is one member of a consumer group.
-type Worker struct{}
+type Worker struct {
+	cfg     Config
+	routes  []*route
+	started atomic.Bool
+	member  atomic.Pointer[member]
+}
 
 // New checks cfg and returns a worker. It does no I/O.
-func New(cfg Config) (*Worker, error) { return nil, errors.New("the engine is being written") }
+func New(cfg Config) (*Worker, error) {
+	cfg = cfg.withDefaults()
+	if err := cfg.validate(); err != nil {
+		return nil, err
+	}
+	cfg.Logger = cfg.Logger.With("group", cfg.Group)
+	w := &Worker{cfg: cfg}
+	for _, r := range cfg.Routes {
+		w.routes = append(w.routes, newRoute(&w.cfg, r))
+	}
+	return w, nil
+}
 
 // Run checks the topics, joins the group and handles records until ctx ends.
-func (w *Worker) Run(ctx context.Context) error { return errors.New("the engine is being written") }
+// It then lets running calls finish, commits, leaves the group and returns
+// nil, at most a few seconds after [Config.DrainTimeout]. Calls see ctx's
+// values but not its end.
+//
+// An error means that the worker could not start. Once it has joined, it
+// outlasts any fault: see [Worker.Stats] and the log. A worker runs once.
+func (w *Worker) Run(ctx context.Context) error {
+	if w.started.Swap(true) {
+		return errors.New("this worker has already run: make another with New")
+	}
+	if r := w.cfg.Registerer; r != nil {
+		metrics := newCollector(w)
+		if err := r.Register(metrics); err != nil {
+			return fmt.Errorf("register metrics; two workers of one group need a Registerer each: %w", err)
+		}
+		defer r.Unregister(metrics)
+	}
+	m, err := join(ctx, &w.cfg, w.routes)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // being stopped is no failure
+		}
+		return err
+	}
+	w.member.Store(m)
+	defer m.leave()
+	return m.supervise(ctx)
+}
 
 // Stats may be called at any time, from any goroutine.
-func (w *Worker) Stats() Stats { return Stats{} }
+func (w *Worker) Stats() Stats {
+	var s Stats
+	if m := w.member.Load(); m != nil {
+		s.Joined = m.group.Joined()
+		s.Checkpoints, s.FailedCheckpoints = m.checkpointer.Counts()
+	}
+	for _, r := range w.routes {
+		rs := r.stats()
+		s.Routes = append(s.Routes, rs)
+		s.add(rs.Counts, 1)
+	}
+	return s
+}

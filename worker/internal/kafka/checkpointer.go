@@ -98,17 +98,21 @@ func (cp *Checkpointer) Counts() (done, failed int64) { return cp.done.Load(), c
 
 // Request asks for a checkpoint of each seat soon. It does not block.
 func (cp *Checkpointer) Request(seats ...*Seat) {
+	var fresh []*Seat
 	for _, s := range seats {
 		if !s.queued.Load() && !s.queued.Swap(true) {
-			cp.enqueue(s)
+			fresh = append(fresh, s)
 		}
+	}
+	if len(fresh) > 0 {
+		cp.enqueue(fresh...)
 	}
 }
 
-func (cp *Checkpointer) enqueue(s *Seat) {
+func (cp *Checkpointer) enqueue(seats ...*Seat) {
 	cp.mu.Lock()
 	defer cp.mu.Unlock()
-	cp.queue = append(cp.queue, s)
+	cp.queue = append(cp.queue, seats...)
 	Signal(cp.wake)
 }
 

@@ -90,7 +90,10 @@ func (c *Cluster) Close() {
 // newClient puts the worker's own options last, so that they win.
 func (c *Cluster) newClient(own ...kgo.Opt) (*kgo.Client, error) {
 	defaults := []kgo.Opt{kgo.ClientID("keyrail"), kgo.DisableClientMetrics(), kgo.MetadataMinAge(100 * time.Millisecond)}
-	required := []kgo.Opt{kgo.SeedBrokers(c.opts.Brokers...), kgo.WithContext(c.ctx)}
+	required := []kgo.Opt{
+		kgo.SeedBrokers(c.opts.Brokers...), kgo.WithContext(c.ctx),
+		kgo.BrokerMaxReadBytes(int32(c.opts.MaxBatchBytes + 100<<20)),
+	}
 	cl, err := kgo.NewClient(slices.Concat(defaults, c.opts.ClientOptions, required, own)...)
 	if err != nil {
 		return nil, fmt.Errorf("configure the Kafka client: %w", err)

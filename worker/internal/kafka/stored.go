@@ -18,8 +18,9 @@ const (
 	highWatermark = -1
 )
 
-// Load returns what a partition needs to recover. It fails with
-// [kerr.UnstableOffsetCommit] while an earlier owner's checkpoint is open.
+// Load returns what a partition needs to recover, and whether its dead-letter
+// topic is missing. It fails with [kerr.UnstableOffsetCommit] while an earlier
+// owner's checkpoint is open.
 func (c *Cluster) Load(ctx context.Context, cfg core.Config) (map[core.Log]core.Stored, error) {
 	stored := map[core.Log]core.Stored{}
 	var logs []core.Log
@@ -30,12 +31,17 @@ func (c *Cluster) Load(ctx context.Context, cfg core.Config) (map[core.Log]core.
 		for _, log := range logs {
 			names = append(names, log.Topic(cfg.Names))
 		}
+		if cfg.DLQ {
+			names = append(names, cfg.Names.DLQ())
+		}
 		topics, err := c.topology.refresh(ctx, names)
 		if err != nil {
 			return nil, err
 		}
-		for _, name := range names {
-			if t := topics[name]; t != nil && int(cfg.Partition) < len(t.leaders) {
+		has := func(name string) bool { return topics[name] != nil && int(cfg.Partition) < len(topics[name].leaders) }
+		stored[core.DLQ] = core.Stored{Missing: cfg.DLQ && !has(cfg.Names.DLQ())}
+		for _, name := range names[:len(logs)] {
+			if has(name) {
 				present = append(present, name)
 			}
 		}

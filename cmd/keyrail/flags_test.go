@@ -1,0 +1,116 @@
+package main
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keyrail/keyrail/retrytopics"
+	"github.com/keyrail/keyrail/worker"
+)
+
+func TestBadCommandLineIsOneLineAndStatus2(t *testing.T) {
+	t.Parallel()
+	addr := closedAddr(t)
+	run := func(more ...string) []string { return runArgs(addr, "http://"+addr, more...) }
+	for want, args := range map[string][]string{
+		`unknown command "rnu" for "keyrail" Did you mean this? run`: {"rnu"},
+
+		"missing --brokers HOST:PORT, --topic NAME, --webhook URL": {"run", "--group", "g"},
+
+		"unknown flag: --a [31m b":          run("--a\x1b[31m\nb"),
+		`unexpected argument "30s"`:         run("--retry", "1s,", "30s"),
+		`"30" is not a delay`:               run("--retry", "1s,30"),
+		`"none" is not a delay`:             run("--retry", "none,1s"),
+		"no delays":                         run("--retry", ""),
+		"a delay of -1s":                    run("--retry=-1s"),
+		"use one of key, partition, none":   run("--order", "topic"),
+		"--concurrency is -1":               run("--concurrency=-1"),
+		"--timeout is 0s":                   run("--timeout", "0"),
+		"--session-timeout is 0s":           run("--session-timeout", "0"),
+		"add --side-topics none":            run("--skip-failed"),
+		`--listen is "9464"`:                run("--listen", "9464"),
+		`"http://` + addr + `" is not HOST`: run("--brokers", "http://"+addr),
+		`"a/b" is not a legal topic name`:   run("--topic", "a/b"),
+		"my group":                          run("--group", "my group"),
+		"does not start with http://":       run("--webhook", addr),
+		"--port is 70000":                   {"dev", "--port", "70000"},
+		"--partitions is 0":                 {"dev", "--port", "0", "--partitions", "0"},
+		"--orders is 0":                     {"demo", "--orders", "0"},
+		"--time-limit is 0s":                {"demo", "--time-limit", "0"},
+		"has no host":                       {"demo", "--webhook", "http://"},
+	} {
+		t.Run(want, func(t *testing.T) {
+			c := start(t, args...)
+			c.expectError(t, exitUsage, want, "--help")
+			if c.stdout.String() != "" {
+				t.Error("stdout is not empty")
+			}
+		})
+	}
+}
+
+func TestHelp(t *testing.T) {
+	t.Parallel()
+	for args, want := range map[string][]string{
+		"":           {"demo", "dev", "run"},
+		"run --help": {"--webhook URL", "(default 1s,30s,5m)", "(default key)"},
+	} {
+		c := start(t, strings.Fields(args)...)
+		c.expectExit(t, 0)
+		expectText(t, c.stdout.String(), want...)
+	}
+}
+
+func TestRetryTakesWhatPeopleType(t *testing.T) {
+	t.Parallel()
+	two := retrytopics.List(time.Second, 30*time.Second)
+	for text, want := range map[string]retrytopics.Schedule{
+		"1s,30s":      two,
+		"1s, 30s":     two,
+		" 1s 30s, ":   two,
+		"1000ms,0.5m": two,
+		"1s,1s":       retrytopics.List(time.Second, time.Second),
+		"none":        retrytopics.List(),
+		"None":        retrytopics.List(),
+	} {
+		var got retrytopics.Schedule
+		if err := (scheduleFlag{&got}).Set(text); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%q gave %v (%v), want %v", text, got, err, want)
+		}
+	}
+}
+
+func TestFlagsReachTheWorkersConfig(t *testing.T) {
+	t.Parallel()
+	var o runOptions
+	cmd := &cobra.Command{}
+	o.addFlags(cmd)
+	if err := cmd.ParseFlags(strings.Fields(`-b localhost:1,[::1]:2 -g billing -t orders -t refunds,orders
+		--webhook http://localhost --concurrency 8 --retry 2s --timeout 3s --order partition --side-topics none
+		--skip-failed --disable-outage-guard --balancer server-side --session-timeout 6s`)); err != nil {
+		t.Fatal(err)
+	}
+	got, err := o.workerConfig()
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	want := worker.Config{
+		Brokers: []string{"localhost:1", "[::1]:2"}, Group: "billing",
+		Balancer: worker.BalanceServerSide, SessionTimeout: 6 * time.Second,
+	}
+	for _, topic := range []string{"orders", "refunds"} {
+		want.Routes = append(want.Routes, worker.Route{
+			Topic: topic, Handler: got.Routes[0].Handler, Concurrency: 8, Retry: retrytopics.List(2 * time.Second),
+			Timeout: 3 * time.Second, Order: worker.OrderPartition, SideTopics: worker.NoSideTopics,
+			SkipFailed: true, DisableOutageGuard: true,
+		})
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+}

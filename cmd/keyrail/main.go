@@ -1,0 +1,31 @@
+// Keyrail hands the records of a Kafka topic to an HTTP service, and keeps each
+// key's order through retries. docs/cli.md describes its commands.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+func main() {
+	os.Exit(execute(untilSignal(), os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// untilSignal returns a context that the first SIGINT or SIGTERM ends. The
+// second ends the process, with the status that a shell gives for that signal.
+func untilSignal() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	go func() {
+		<-signals
+		cancel()
+		second := (<-signals).(syscall.Signal)
+		fmt.Fprintln(os.Stderr, "keyrail: second signal: exiting at once; records since the last checkpoint will be repeated")
+		os.Exit(128 + int(second))
+	}()
+	return ctx
+}

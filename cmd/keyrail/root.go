@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// execute runs one command line until it is done or ctx ends, and returns the
+// exit status. An error is one line on stderr.
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root := newRootCommand()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if _, failed := errors.AsType[failure](err); failed {
+		fmt.Fprintf(stderr, "keyrail: %s\n", oneLine(err.Error()))
+		return exitFailure
+	}
+	fmt.Fprintf(stderr, "keyrail: %s (see '%s --help')\n", oneLine(err.Error()), cmd.CommandPath())
+	return exitUsage
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "keyrail",
+		Short: "A Kafka consumer-group worker that keeps key order through retries",
+		Long: `keyrail is a Kafka consumer-group worker. A record that fails waits in a retry
+topic, the later records of its key wait behind it, and other keys go on.
+
+Start with 'keyrail demo', which needs no broker.`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(newRunCommand(), newDemoCommand(), newDevCommand())
+	return root
+}
+
+// A failure is an error met while doing the work. Any other error, cobra's own
+// among them, is a mistake in the command line.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+func failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return failure{err}
+}
+
+// noArgs is [cobra.NoArgs] with a message for the likely cause.
+func noArgs(_ *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("unexpected argument %q: give each value a flag, and quote a value that has spaces", args[0])
+	}
+	return nil
+}
+
+// oneLine keeps text from breaking a line or steering a terminal.
+func oneLine(text string) string {
+	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
+}

@@ -1,0 +1,96 @@
+package worker
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/keyrail/keyrail/worker/internal/core"
+	"github.com/keyrail/keyrail/worker/internal/kafka"
+)
+
+// reader is the part of a tenure that fetches.
+type reader struct {
+	cursors    map[core.Log]*kafka.Cursor
+	reads      []core.Read
+	readAhead  int
+	unreadable error // a refusal by the broker, for as long as it lasts
+}
+
+// A topic is one that a tenure may read.
+type topic struct {
+	name   string
+	id     [16]byte
+	needed bool // by the route as it is configured
+}
+
+func (r *route) topicsOf(stored map[core.Log]core.Stored) map[core.Log]topic {
+	topics := map[core.Log]topic{}
+	for log, s := range stored {
+		if log != core.DLQ && !s.Missing {
+			topics[log] = topic{log.Topic(r.sides.Names), s.TopicID, r.needs(log)}
+		}
+	}
+	return topics
+}
+
+// awaits reports whether the state is waiting for records of a log.
+func (t *tenure) awaits(log core.Log) bool {
+	return slices.ContainsFunc(t.reads, func(r core.Read) bool { return r.Log == log })
+}
+
+// readAhead returns the bytes that each of a partition's cursors may fetch
+// before they are wanted.
+func readAhead(l core.Limits) int { return min(max(l.Bytes/8, 32<<10), 1<<20) }
+
+// read answers those of the state's reads whose records have arrived.
+func (t *tenure) read() {
+	t.arrived.Store(false)
+	t.reads, t.unreadable = t.state.Reads(t.reads[:0]), nil
+	for _, r := range t.reads {
+		run, ok, err := t.cursor(r.Log).Read(r, t.readAhead)
+		if ok {
+			t.state.Feed(r.Log, run)
+		} else if err != nil {
+			t.readFailed(r.Log, err)
+		}
+		if t.phase != serving || t.state.Halted() != nil {
+			break
+		}
+	}
+	if t.state.Halted() != nil {
+		t.closeCursors()
+	}
+}
+
+func (t *tenure) readFailed(log core.Log, err error) {
+	outside, isOutside := errors.AsType[*kafka.OutOfRangeError](err)
+	switch {
+	case isOutside && log == core.Source && outside.Offset < outside.Start:
+		t.state.Expired(outside.Start)
+	case isOutside:
+		t.rebuild(err) // recovery tells what has been lost
+	case errors.As(err, new(*kafka.BatchError)):
+		t.state.Halt(err)
+	default:
+		t.unreadable = err
+	}
+}
+
+func (t *tenure) cursor(log core.Log) *kafka.Cursor {
+	c := t.cursors[log]
+	if c == nil {
+		c = t.partition.member.cluster.Open(t.topics[log].name, t.topics[log].id, t.partition.number, func() {
+			t.arrived.Store(true)
+			kafka.Signal(t.wake)
+		})
+		t.cursors[log] = c
+	}
+	return c
+}
+
+func (t *tenure) closeCursors() {
+	for _, c := range t.cursors {
+		c.Close()
+	}
+	clear(t.cursors)
+}

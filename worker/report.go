@@ -1,0 +1,109 @@
+package worker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/keyrail/keyrail/worker/internal/core"
+)
+
+// overrunInterval is how often a call that ignores its timeout is logged.
+const overrunInterval = 30 * time.Second
+
+// standing is the part of a tenure that says how it is doing.
+type standing struct {
+	began     time.Time
+	renewed   time.Time // when all its logs were last committed
+	committed int64
+	refused   error // why the broker will not take its checkpoint
+
+	durations histogram // since the last publish
+	published Counts
+
+	halted        bool // as last logged
+	slowRecovery  bool
+	overrunLogged time.Time
+}
+
+// halt returns why the tenure starts no call, or nil.
+func (t *tenure) halt() error { return cmp.Or(t.state.Halted(), t.refused, t.unreadable) }
+
+// report logs what the last event has brought about.
+func (t *tenure) report() {
+	log := t.partition.log
+	for _, notice := range t.state.Notices() {
+		log.Error(notice)
+	}
+	if halted := t.state.Halted() != nil || t.refused != nil || t.unreadable != nil; halted != t.halted {
+		if t.halted = halted; halted {
+			log.Error("partition halted", "cause", t.halt().Error())
+		} else {
+			log.Info("partition goes on")
+		}
+	}
+}
+
+// publish adds to the route's totals what has happened since it last did.
+func (t *tenure) publish() core.Status {
+	status := t.state.Status()
+	news := tally{Counts(status.Counts), t.durations}
+	news.add(t.published, -1)
+	t.published, t.durations = Counts(status.Counts), histogram{}
+	t.route.count(&news)
+	return status
+}
+
+func (t *tenure) stats() PartitionStats {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	status := t.publish()
+	s := PartitionStats{
+		Partition:     t.partition.number,
+		Recovering:    status.Recovering || t.phase == gone && t.partition.ctx.Err() == nil,
+		Committed:     t.committed,
+		Running:       status.Running,
+		WaitingKeys:   status.WaitingKeys,
+		HeldRecords:   status.HeldRecords,
+		BufferedBytes: status.BufferedBytes,
+	}
+	if err := t.halt(); err != nil {
+		s.Halted = err.Error()
+	}
+	return s
+}
+
+// inspect looks for the troubles that no event announces.
+func (t *tenure) inspect(now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	m, log := t.partition.member, t.partition.log
+	for l, topic := range t.topics {
+		// A tier of an earlier schedule may be deleted once it has drained.
+		if m.cluster.Replaced(topic.name, topic.id) && (topic.needed || t.awaits(l)) {
+			t.rebuild(fmt.Errorf("topic %s has been deleted", topic.name))
+		}
+	}
+
+	if c := t.state.Oldest(); c != nil {
+		// The lease ends a third of a session before the partition can move.
+		if !m.group.Leased(now.Add(-m.cfg.SessionTimeout / 3)) {
+			t.rebuild(errors.New("the group has been out of reach for a session timeout, so the partition may have another owner"))
+		}
+		if running := now.Sub(c.Started); running > t.route.Timeout*11/10+inspectInterval && now.Sub(t.overrunLogged) > overrunInterval {
+			t.overrunLogged = now
+			log.Error("a call has outlived its timeout and holds up the records behind it; make the handler obey its context",
+				"offset", c.Offset, "running", running.Round(time.Second))
+		}
+	}
+
+	switch status := t.state.Status(); {
+	case status.Recovering && now.Sub(t.began) > inspectInterval/2:
+		t.slowRecovery = true
+		log.Info("recovering", "offsets_left", status.Unrecovered, "waiting_keys", status.WaitingKeys)
+	case !status.Recovering && t.slowRecovery:
+		t.slowRecovery = false
+		log.Info("recovered", "waiting_keys", status.WaitingKeys, "held_records", status.HeldRecords)
+	}
+}
