@@ -19,6 +19,8 @@ import (
 // propagation is how long a new topic may take to reach every broker.
 const propagation = 20 * time.Second
 
+var errHiddenConfigs = errors.New("no right to see the settings")
+
 // check refuses a side topic that could lose or mix up pending work. It
 // returns the topic's max.message.bytes.
 func (p *preparer) check(ctx context.Context, name string) (int, error) {
@@ -72,7 +74,7 @@ func (p *preparer) configs(ctx context.Context, name string) (map[string]string,
 		return err
 	})
 	if errors.Is(err, kerr.TopicAuthorizationFailed) {
-		return nil, fmt.Errorf("no right to see the settings of topic %q: grant DescribeConfigs on it", name)
+		return nil, fmt.Errorf("%w of topic %q: grant DescribeConfigs on it", errHiddenConfigs, name)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read the settings of topic %q: %w", name, err)

@@ -62,7 +62,7 @@ func (p *preparer) inUse() bool {
 
 func (p *preparer) create(ctx context.Context, name string) error {
 	source, err := p.configs(ctx, p.Names.Source)
-	if err != nil {
+	if err != nil && !errors.Is(err, errHiddenConfigs) {
 		return err
 	}
 	retention := int64(-1)
@@ -75,13 +75,15 @@ func (p *preparer) create(ctx context.Context, name string) error {
 		"retention.bytes":        new("-1"),
 		"message.timestamp.type": new("CreateTime"),
 	}
-	if v, ok := source["min.insync.replicas"]; ok {
-		configs["min.insync.replicas"] = &v
-	}
 	// A partition that is being moved lists its old and its new replicas.
 	partitions, replicas := p.source.Partitions, len(p.source.Partitions[0].Replicas)
 	for _, part := range partitions {
 		replicas = min(replicas, len(part.Replicas))
+	}
+	if v, ok := source["min.insync.replicas"]; ok {
+		configs["min.insync.replicas"] = &v
+	} else if replicas >= 3 { // the source's is hidden, and Kafka's default of 1 can lose writes
+		configs["min.insync.replicas"] = new("2")
 	}
 
 	// Hosted clusters cap the message size: settle for the most that one allows.

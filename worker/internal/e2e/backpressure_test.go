@@ -16,10 +16,14 @@ func TestBacklogStaysInKafkaWhileCallsAreStuck(t *testing.T) {
 		g.Config.MaxBufferedBytes = budget
 		g.Produce(distinctKeys(30*budget/size, padded("ok", size))...)
 		w := g.Start()
-		g.Await("the buffer to fill", func() bool { return w.Load().BufferedBytes > budget/2 })
+		full := budget / 2
+		if concurrency == 0 { // which admits one record at a time
+			full = size
+		}
+		g.Await("the buffer to fill", func() bool { return w.Load().BufferedBytes > full })
 		stuck.Open()
 		g.Finish()
-		expectBetween(t, "peak of buffered bytes", w.Peak().BufferedBytes, budget/2, budget*5/4)
+		expectBetween(t, "peak of buffered bytes", w.Peak().BufferedBytes, full, budget*5/4)
 	})
 }
 
