@@ -6,6 +6,9 @@ linters:
   enable: [bodyclose, copyloopvar, errorlint, gocritic, intrange, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - path: worker/validate.*\.go # its errors start with the name of a field
+        text: ST1005|error-strings
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -81,7 +81,7 @@ func (c Config) validate() error {
 // validate returns an error that starts with the name of a field.
 func (r Route) validate(group string) error {
 	if err := retrytopics.CheckName(r.Topic); err != nil {
-		return fmt.Errorf("Topic: %w", err)
+		return fmt.Errorf("Topic is unfit: %w", err)
 	}
 	if err := r.Retry.Validate(); err != nil {
 		return fmt.Errorf("Retry has %w", err)

@@ -109,7 +109,7 @@ func (d *demo) introduce() {
 	if d.Webhook != nil {
 		handler = "Each event is posted to your webhook, as JSON."
 	}
-	fmt.Fprintf(d.out, `keyrail demo: %d events for %d orders, on an embedded broker at %s
+	fmt.Fprintf(d.out, `keyrail demo: %d events for %d orders, on a broker at %s
 
 Each order is a key with four events: created, paid, packed, shipped.
 %s
