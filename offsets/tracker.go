@@ -76,6 +76,15 @@ func (t *Tracker) Finished(offset int64) bool {
 	return offset < t.next && (t.carried == 0 || t.nodes[t.carried].offset != offset)
 }
 
+// Unread returns the lowest offset that is still to be read. A reader can skip
+// to it, and must if the log is purged up to its commits.
+func (t *Tracker) Unread() int64 {
+	if t.carried != 0 {
+		return t.nodes[t.carried].offset
+	}
+	return t.next
+}
+
 // Fits reports whether a commit has room for offset as a hole.
 func (t *Tracker) Fits(offset int64) bool {
 	return offset < t.next || t.size+t.gap(t.nodes[0].prev, offset) <= t.limit

@@ -86,8 +86,16 @@ func (q *queue) pop() *Call {
 	return c
 }
 
+type ordered[T any] interface{ before(T) bool }
+
+// The unused-code linter sees no call that goes through a type parameter.
+var (
+	_ ordered[*Call]  = (*Call)(nil)
+	_ ordered[ticket] = ticket{}
+)
+
 // A minHeap keeps its least item at index 0.
-type minHeap[T interface{ before(T) bool }] []T
+type minHeap[T ordered[T]] []T
 
 func (h minHeap[T]) Len() int           { return len(h) }
 func (h minHeap[T]) Less(i, j int) bool { return h[i].before(h[j]) }

@@ -115,7 +115,7 @@ func (p *Partition) commits() []Commit {
 		return Commit{log, progress.Offset(), shared.Metadata()}
 	}
 	commits := []Commit{commit(Source, p.source.tracker.Progress())}
-	if p.cfg.Tiers {
+	if p.cfg.usesTiers() {
 		commits = append(commits, commit(Hold, offsets.Progress{Next: p.hold.commitOffset()}))
 	}
 	for _, t := range p.tiers {

@@ -77,6 +77,8 @@ type Config struct {
 	Seed uint64
 }
 
+func (c *Config) usesTiers() bool { return c.Tiers && c.Order != OrderPartition }
+
 // Limits is a partition's share of its worker's memory.
 type Limits struct {
 	Bytes       int

@@ -131,10 +131,10 @@ func (p *Partition) appendSideReads(buf []Read) []Read {
 
 // Feed answers one of the current Reads.
 func (p *Partition) Feed(log Log, run Run) {
+	p.hungry = true
 	switch {
 	case p.recovering:
 		p.recoverFrom(log, run)
-		p.hungry = true
 	case log == Source:
 		p.feedSource(run)
 	case log == Hold:

@@ -28,7 +28,7 @@ func (s Stored) commit() (offsets.Commit, error) { return offsets.Parse(s.Commit
 // the source, the hold log and the tiers, shortest first. Commits can name
 // more tiers, so the caller asks again until it has them all.
 func Logs(cfg Config, stored map[Log]Stored) []Log {
-	if !cfg.Tiers {
+	if !cfg.usesTiers() {
 		return []Log{Source}
 	}
 	named, err := stored[Source].commit()
@@ -115,7 +115,7 @@ func (p *Partition) restoreSource(stored map[Log]Stored) (*offsets.Commit, error
 	case c.TopicID != s.TopicID:
 		return nil, fmt.Errorf("the group's commit is for another topic named %s, deleted since or on another cluster; %s",
 			topic, p.resetCure("--to-earliest"))
-	case !p.cfg.Tiers && (c.Holding || len(c.Tiers) > 0):
+	case !p.cfg.usesTiers() && (c.Holding || len(c.Tiers) > 0):
 		return nil, errors.New("records are pending in retry topics that this route does not read; " +
 			"run it with its earlier order and side topics until no key is waiting")
 	}
@@ -187,7 +187,8 @@ func (p *Partition) recoverFrom(log Log, run Run) {
 		}
 	}
 	if log == Hold {
-		p.hold.next = run.Next
+		// A marker can follow the listing of the log's end, and would count as lag.
+		p.hold.next, p.hold.end = run.Next, max(p.hold.end, run.Next)
 	} else if t := p.tier(log); run.Next < t.end {
 		t.next = run.Next
 	} else {
@@ -212,9 +213,6 @@ func (p *Partition) recoverHead(t *tier, r *Record) {
 }
 
 func (p *Partition) recoverHeld(r *Record) {
-	if r.Offset >= p.hold.end {
-		return
-	}
 	_, block, err := p.open(Hold, r)
 	if err != nil {
 		p.reject(Hold, r.Offset, err)

@@ -58,7 +58,7 @@ func (p *Partition) Expired(start int64) {
 func (p *Partition) passSource() {
 	if s := &p.source; s.empty() {
 		s.tracker.Pass(s.next)
-		p.hungry = true
+		s.next, p.hungry = s.tracker.Unread(), true
 	}
 }
 
@@ -92,11 +92,12 @@ func (p *Partition) admitSource(now time.Time, mayStart, othersReady bool) (star
 
 			switch {
 			case k != nil && k.diverts():
-				if !p.divertQueue(k, now) || !p.writeHeld(k, r, now) {
+				diverted := p.divertQueue(k, now) && p.writeHeld(k, r, now)
+				p.settle(k)
+				if !diverted {
 					return nil
 				}
 				s.tracker.Pass(r.Offset + 1)
-				p.settle(k)
 			case !s.tracker.Fits(r.Offset) || full(s.bytes, p.limits.sourceBytes()):
 				s.stalled = true
 				return nil

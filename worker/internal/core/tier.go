@@ -96,6 +96,7 @@ func (p *Partition) admitTier(t *tier, now time.Time) {
 		p.timers.push(p.tierCall(t, r.Offset, &original, block.Failure))
 	}
 	t.tracker.Pass(t.next)
+	t.next = t.tracker.Unread() // what lies below it may be purged at any time
 	p.hungry = p.hungry || t.next < t.end
 }
 
