@@ -1,0 +1,153 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/keyrail/keyrail/offsets"
+	"github.com/keyrail/keyrail/retrytopics"
+	"github.com/keyrail/keyrail/worker/internal/core"
+)
+
+// A state is what an owner ought to know of one record.
+type state struct {
+	finished, deadLettered bool
+
+	last progress // after its last failure
+	kept progress // after its last failure that called for a tier
+}
+
+type progress struct {
+	attempts int
+	due      time.Duration // zero if it has not failed
+}
+
+// A ledger checks what reaches Kafka, and knows what has become durable there.
+type ledger struct {
+	w        *world
+	byOffset map[int64]*record
+	lastOf   map[string]int // each key's last record so far
+	visible  int            // records in the source
+	junk     bool           // a stranger has written to a side log
+
+	durable     []state // at the snapshot of the last checkpoint that committed
+	checkpoints int
+	offsets     map[core.Log]int64 // committed, markers or not
+	copied      []bool             // a checkpoint has put it in a tier or the hold log
+	letters     []int
+
+	history []attempt
+}
+
+// An attempt is one call, as the dependency saw it.
+type attempt struct {
+	record *record
+	at     time.Duration
+	number int
+}
+
+func (l *ledger) init(w *world) {
+	n := len(w.records)
+	*l = ledger{
+		w: w, byOffset: make(map[int64]*record, n), lastOf: map[string]int{}, offsets: map[core.Log]int64{},
+		durable: make([]state, n), copied: make([]bool, n), letters: make([]int, n),
+	}
+}
+
+func (l *ledger) produced(r *record) {
+	r.index, r.previous = l.visible, -1
+	if r.Key != nil {
+		if i, ok := l.lastOf[string(r.Key)]; ok {
+			r.previous = i
+		}
+		l.lastOf[string(r.Key)] = r.index
+	}
+	l.byOffset[r.Offset] = r
+	l.visible++
+}
+
+// original returns the source record that a write is a copy of, or nil for a
+// release marker.
+func (l *ledger) original(w core.Write) *record {
+	own, block, err := retrytopics.Split(w.Headers)
+	if err == nil && block.Release != nil {
+		return nil
+	}
+	r := l.byOffset[block.Origin.Offset]
+	got := core.Record{Offset: block.Origin.Offset, Timestamp: block.Origin.Timestamp, Key: w.Key, Value: w.Value, Headers: own}
+	if err != nil || r == nil || !same(&r.Record, &got) {
+		l.w.fail(Faithful, "a write to %s is no true copy (%v): %+v", w.Log.Topic(names), err, got)
+	}
+	return r
+}
+
+// committed follows the instant at which a checkpoint becomes certain.
+func (l *ledger) committed(cp *checkpoint, commits []core.Commit) {
+	l.durable = cp.states
+	l.checkpoints++
+	for _, c := range commits {
+		l.offsets[c.Log] = c.Offset
+	}
+	for i, offset := range cp.written {
+		id := cp.Writes[i].Log
+		switch r := l.w.broker.log(id).from(offset)[0].copyOf; {
+		case r == nil:
+		case id != core.DLQ:
+			l.copied[r.index] = true
+		default:
+			if l.letters[r.index]++; l.letters[r.index] > 1 {
+				l.w.fail(WrittenOnce, "%v is dead-lettered twice", r)
+			}
+		}
+	}
+	l.checkCovered(commits[0])
+}
+
+// checkCovered checks that each record which the source's commit passes over
+// is finished, or has a copy that its own log's commit does not pass.
+func (l *ledger) checkCovered(source core.Commit) {
+	c, err := offsets.Parse(source.Offset, source.Metadata)
+	if err != nil || source.Log != core.Source {
+		l.w.fail(NoLoss, "the first commit is not one of the source (%v): %+v", err, source)
+	}
+	pending := make([]bool, l.visible)
+	for _, side := range l.w.broker.logs {
+		if side.id != core.Source && side.id != core.DLQ {
+			entries := side.from(l.offsets[side.id])
+			for i := range entries {
+				if e := &entries[i]; e.copyOf != nil && e.committed() {
+					pending[e.copyOf.index] = true
+				}
+			}
+		}
+	}
+	for i := 0; i < l.visible && l.w.records[i].Offset < c.Next; i++ {
+		if r := &l.w.records[i]; !l.durable[i].finished && !pending[i] && !slices.Contains(c.Holes, r.Offset) {
+			l.w.fail(NoLoss, "a commit covers %v, which is neither finished nor copied", r)
+		}
+	}
+}
+
+func (l *ledger) firstUnfinished() *record {
+	if i := slices.IndexFunc(l.durable, func(s state) bool { return !s.finished }); i >= 0 {
+		return &l.w.records[i]
+	}
+	return nil
+}
+
+// checkLetters checks, at the end, that the DLQ has just the records given up.
+func (l *ledger) checkLetters() {
+	for i, s := range l.durable {
+		if s.deadLettered != (l.letters[i] > 0) {
+			l.w.fail(WrittenOnce, "%v has %d dead letters, and given up is %t", &l.w.records[i], l.letters[i], s.deadLettered)
+		}
+	}
+}
+
+func same(a, b *core.Record) bool {
+	return a.Offset == b.Offset && a.Timestamp == b.Timestamp && sameBytes(a.Key, b.Key) && sameBytes(a.Value, b.Value) &&
+		slices.EqualFunc(a.Headers, b.Headers, func(g, h retrytopics.Header) bool { return g.Key == h.Key && sameBytes(g.Value, h.Value) })
+}
+
+// sameBytes tells null from empty.
+func sameBytes(a, b []byte) bool { return (a == nil) == (b == nil) && string(a) == string(b) }

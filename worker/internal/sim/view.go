@@ -1,0 +1,160 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/keyrail/keyrail/worker/internal/core"
+)
+
+// A view checks the calls of one owner. It starts from the last checkpoint, so
+// the owner must run just what that left unfinished, in order and on time.
+type view struct {
+	w       *world
+	o       *owner
+	resumed bool // from a checkpoint
+	tiers   []time.Duration
+
+	states   []state
+	running  []bool
+	tried    []bool // by this owner, which then knows its last failure
+	inPlace  []bool // it has failed, and has had to stay in memory
+	hopeless bool   // a record has failed for good, with nowhere to go
+
+	allowance
+}
+
+func (l *ledger) resume(o *owner) *view {
+	n := len(l.durable)
+	v := &view{
+		w: l.w, o: o, resumed: l.checkpoints > 0, states: slices.Clone(l.durable),
+		running: make([]bool, n), tried: make([]bool, n), inPlace: make([]bool, n),
+	}
+	if o.cfg.Tiers && o.cfg.Order != core.OrderPartition {
+		v.tiers = o.cfg.Schedule.Tiers()
+	}
+	v.allow(l.w.limits)
+	return v
+}
+
+func (v *view) snapshot() []state { return slices.Clone(v.states) }
+
+// blocker returns the unfinished record that r has to wait for, or nil.
+func (v *view) blocker(r *record) *record {
+	before := r.previous
+	switch {
+	case v.w.mixedOrders || v.o.cfg.Order == core.OrderNone:
+		return nil
+	case v.o.cfg.Order == core.OrderPartition:
+		before = r.index - 1
+	}
+	if before < 0 || v.states[before].finished {
+		return nil
+	}
+	return &v.w.records[before]
+}
+
+// started checks a call that starts now, and returns its record.
+func (v *view) started(c *core.Call) *record {
+	w, id := v.w, v.o.id
+	r := w.ledger.byOffset[c.Offset]
+	if r == nil {
+		w.fail(Faithful, "owner %d runs offset %d, which is no committed record", id, c.Offset)
+		return nil
+	}
+	w.logf("owner %d starts attempt %d of %v", id, c.Attempt(), r)
+	w.ledger.history = append(w.ledger.history, attempt{r, w.elapsed, c.Attempt()})
+	v.checkIntact(r, &c.Record)
+
+	s, spent := &v.states[r.index], c.Attempt()-1
+	least := s.kept
+	if v.tried[r.index] {
+		least = s.last
+	}
+	switch {
+	case s.finished && v.tried[r.index]:
+		w.fail(NoRepeats, "owner %d runs %v, which it has finished", id, r)
+	case s.finished:
+		w.fail(Rewind, "owner %d runs %v, which a checkpoint has finished", id, r)
+	case v.running[r.index]:
+		w.fail(KeyOrder, "owner %d runs %v twice at once", id, r)
+	case v.blocker(r) != nil:
+		w.fail(KeyOrder, "owner %d runs %v before %v is finished", id, r, v.blocker(r))
+	case w.elapsed < least.due:
+		w.fail(NeverEarly, "owner %d runs %v, which is due at %v", id, r, least.due)
+	case spent < least.attempts || spent > s.last.attempts:
+		w.fail(Faithful, "owner %d counts %d spent attempts of %v, not %d to %d", id, spent, r, least.attempts, s.last.attempts)
+	}
+	s.last.attempts = spent
+	v.running[r.index], v.tried[r.index] = true, true
+	return r
+}
+
+func (v *view) checkIntact(r *record, got *core.Record) {
+	if !same(&r.Record, got) {
+		v.w.fail(Faithful, "the handler sees %+v, not %+v", *got, r.Record)
+	}
+}
+
+// ended checks what the core made of a call's outcome.
+func (v *view) ended(r *record, o core.Outcome, fate core.Fate, wait time.Duration) {
+	w, cfg, s := v.w, &v.o.cfg, &v.states[r.index]
+	w.logf("owner %d ends %v with verdict %d: fate %d, wait %v", v.o.id, r, o.Verdict, fate, wait)
+	v.running[r.index] = false
+
+	want, delay := v.fate(s, o.Verdict)
+	v.hopeless = v.hopeless || want == core.Unfinished && o.Verdict != core.Cancelled
+	tooLarge := fate == core.Unfinished && cfg.MaxCopyBytes == smallCopyBytes && v.o.p.Halted() != nil
+	if fate != want && !tooLarge {
+		w.fail(Faithful, "%v has fate %d after verdict %d and %d attempts, not %d", r, fate, o.Verdict, s.last.attempts, want)
+	}
+	if fate != core.Retrying {
+		s.finished, s.deadLettered = fate != core.Unfinished, fate == core.DeadLettered
+		v.setInPlace(r, false)
+		return
+	}
+	least := max(delay, o.After)
+	if most := max(delay+time.Duration(float64(delay)*cfg.Schedule.Jitter()), o.After); wait < least {
+		w.fail(NeverEarly, "%v waits %v, not at least %v", r, wait, least)
+	} else if wait > most {
+		w.fail(Faithful, "%v waits %v, not at most %v", r, wait, most)
+	}
+	s.last.due = w.elapsed + wait
+	toTier := len(v.tiers) > 0 && least >= v.tiers[0]
+	if v.setInPlace(r, !toTier); toTier {
+		s.kept = s.last
+	}
+}
+
+// fate spends an attempt if a verdict does, and returns what must follow.
+func (v *view) fate(s *state, verdict core.Verdict) (fate core.Fate, delay time.Duration) {
+	cfg := &v.o.cfg
+	switch verdict {
+	case core.Succeeded, core.Skipped:
+		return core.Done, 0
+	case core.Cancelled:
+		return core.Unfinished, 0
+	case core.Excused:
+		return core.Retrying, 0
+	}
+	s.last.attempts++
+	switch delay, again := cfg.Schedule.Delay(s.last.attempts); {
+	case again && verdict != core.Permanent:
+		return core.Retrying, delay
+	case cfg.DLQ:
+		return core.DeadLettered, 0
+	case cfg.SkipFailed:
+		return core.GivenUp, 0
+	}
+	return core.Unfinished, 0
+}
+
+// checkHandedOver checks that an owner which stops in good order leaves the
+// next one nothing to repeat.
+func (v *view) checkHandedOver() {
+	for i, s := range v.states {
+		if s.finished && !v.w.ledger.durable[i].finished {
+			v.w.fail(NoRepeats, "owner %d has stopped, and no checkpoint covers %v", v.o.id, &v.w.records[i])
+		}
+	}
+}
