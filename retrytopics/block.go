@@ -31,7 +31,7 @@ const (
 	headerRelease      = "keyrail-release"
 	headerHeld         = "keyrail-held"
 
-	timeLayout    = "2006-01-02T15:04:05.000Z07:00"
+	timeLayout    = "2006-01-02T15:04:05.000Z" // UTC only, so that all that parses can be written again
 	maxErrorBytes = 1024
 
 	// MaxBlockBytes is the most that a block adds to a record on the wire.
