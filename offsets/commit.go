@@ -29,6 +29,7 @@ const (
 
 	flagHolding    = 1 << 0
 	flagUnfinished = 1 << 1 // the commit's offset is a hole
+	flagTiming     = 1 << 2
 )
 
 var (
@@ -40,8 +41,8 @@ var (
 	ErrNewerFormat = errors.New("a newer release of keyrail made this commit")
 )
 
-// A Commit is what the group stores for one partition of a source, tier or
-// hold topic.
+// A Commit is what the group stores for one partition of a source or of a
+// side topic.
 type Commit struct {
 	Progress
 
@@ -54,6 +55,8 @@ type Commit struct {
 	Tiers []time.Duration
 	// Holding says that the hold topic has unfinished records.
 	Holding bool
+	// Timing says that the timer topics have unfinished records.
+	Timing bool
 }
 
 // Metadata returns the text to commit with c.Offset().
@@ -61,6 +64,9 @@ func (c Commit) Metadata() string {
 	var flags byte
 	if c.Holding {
 		flags |= flagHolding
+	}
+	if c.Timing {
+		flags |= flagTiming
 	}
 	if len(c.Holes) > 0 {
 		flags |= flagUnfinished
@@ -121,7 +127,7 @@ func decode(b []byte) (c Commit, ok bool) {
 		return v
 	}
 
-	c.Holding = flags&flagHolding != 0
+	c.Holding, c.Timing = flags&flagHolding != 0, flags&flagTiming != 0
 	c.Checkpoint = read(math.MaxUint64)
 	offset := int64(read(math.MaxInt64))
 	c.Next = offset + int64(read(uint64(math.MaxInt64-offset)))

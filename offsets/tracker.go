@@ -90,6 +90,9 @@ func (t *Tracker) Fits(offset int64) bool {
 	return offset < t.next || t.size+t.gap(t.nodes[0].prev, offset) <= t.limit
 }
 
+// Crowded reports whether the holes take half their room or more.
+func (t *Tracker) Crowded() bool { return 2*t.size >= t.limit }
+
 // Start marks offset, for which Finished has just returned false, as
 // unfinished until its slot is given to Finish.
 func (t *Tracker) Start(offset int64) Slot {

@@ -25,6 +25,7 @@ const (
 	headerDue          = "keyrail-due"
 	headerOrigin       = "keyrail-origin"
 	headerTimestamp    = "keyrail-timestamp"
+	headerScheduled    = "keyrail-scheduled-for"
 	headerFirstFailure = "keyrail-first-failure"
 	headerCause        = "keyrail-cause"
 	headerError        = "keyrail-error"
@@ -63,6 +64,7 @@ type Origin struct {
 	Partition int32
 	Offset    int64
 	Timestamp int64 // Unix milliseconds, as the producer set them
+	Due       int64 // Unix milliseconds, if the record was delayed, scheduled or deferred
 }
 
 // A Failure is what a record carries from one attempt to the next.
@@ -82,8 +84,9 @@ type Release struct {
 }
 
 // A Block is the run of plain-text headers that ends each record in a side
-// topic. A release marker's has only Release; a held record's has only
-// Origin; a retry's or a dead letter's has Origin and Failure.
+// topic. A release marker's has only Release; a retry's or a dead letter's has
+// Origin and Failure; a held or scheduled record's has Origin, and Failure only
+// if it failed before it was deferred.
 type Block struct {
 	Origin  Origin
 	Failure Failure
@@ -93,7 +96,7 @@ type Block struct {
 // Append returns own followed by b, leaving own as it is. Times are kept to
 // the millisecond, Due rounded up; the error is cut to one line of 1 KiB.
 func (b Block) Append(own []Header) []Header {
-	hs := append(make([]Header, 0, len(own)+9), own...)
+	hs := append(make([]Header, 0, len(own)+10), own...)
 	add := func(key, value string) { hs = append(hs, Header{key, []byte(value)}) }
 
 	add(headerVersion, strconv.Itoa(version))
@@ -112,6 +115,9 @@ func (b Block) Append(own []Header) []Header {
 	}
 	add(headerOrigin, o.Topic+"/"+strconv.Itoa(int(o.Partition))+"/"+strconv.FormatInt(o.Offset, 10))
 	add(headerTimestamp, strconv.FormatInt(o.Timestamp, 10))
+	if o.Due != 0 {
+		add(headerScheduled, time.UnixMilli(o.Due).UTC().Format(timeLayout))
+	}
 	if f.Cause != "" {
 		add(headerFirstFailure, f.First.UTC().Format(timeLayout))
 		add(headerCause, string(f.Cause))
@@ -228,7 +234,11 @@ func (p *parser) origin() Origin {
 	if err != nil {
 		p.fail(headerTimestamp)
 	}
-	return Origin{Topic: topic, Partition: int32(partition), Offset: offset, Timestamp: timestamp}
+	o := Origin{Topic: topic, Partition: int32(partition), Offset: offset, Timestamp: timestamp}
+	if p.has(headerScheduled) {
+		o.Due = p.time(headerScheduled).UnixMilli()
+	}
+	return o
 }
 
 func (p *parser) failure() Failure {

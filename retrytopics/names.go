@@ -22,6 +22,9 @@ type Names struct {
 // "billing.orders.retry.30s".
 func (n Names) Tier(delay time.Duration) string { return n.side("retry." + formatDelay(delay)) }
 
+// Timer returns the name of the timer topic for one of [Timers].
+func (n Names) Timer(delay time.Duration) string { return n.side("timer." + formatDelay(delay)) }
+
 // Hold returns the name of the topic in which records wait behind a failed
 // record of their key.
 func (n Names) Hold() string { return n.side("hold") }
@@ -47,6 +50,8 @@ func CheckName(topic string) error {
 func formatDelay(d time.Duration) string {
 	unit, name := time.Millisecond, "ms"
 	switch {
+	case d == 0:
+		return "0s"
 	case d%time.Hour == 0:
 		unit, name = time.Hour, "h"
 	case d%time.Minute == 0:

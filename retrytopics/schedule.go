@@ -75,6 +75,9 @@ func (s Schedule) WithJitter(fraction float64) Schedule {
 	return s
 }
 
+// IsZero reports whether s is the zero Schedule.
+func (s Schedule) IsZero() bool { return !s.built }
+
 func (s Schedule) orDefault() Schedule {
 	if s.built {
 		return s

@@ -2,14 +2,10 @@ package worker
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"log/slog"
-	"runtime/debug"
 	"time"
 
-	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker/internal/core"
+	"github.com/keyrail/keyrail/worker/internal/kafka"
 )
 
 const (
@@ -30,36 +26,108 @@ type caller struct {
 	slab      []Record
 	slabSize  int
 	slabBytes int
+
+	slot      time.Time // reserved from the rate limit for the next call
+	gathering time.Time // since when a record has waited for its batch
+	resumeAt  time.Time // when a call that is held back may start
 }
 
-// work makes calls one after another for as long as there is one to start and,
-// in a pool, it is the tenure's turn. It holds the lock except during a call.
-func (t *tenure) work() {
+// work makes calls one after another for as long as there is one to start and
+// it is this goroutine's turn. It holds the lock except during a call.
+func (t *tenure) work(pooled bool) {
 	clock := startClock()
-	pool, now := t.route.pool, clock.base
+	r, now := t.route, clock.base
 	turn := turn{began: now}
 	for {
 		c := t.step(now, true)
-		if c == nil {
+		switch {
+		case c == nil:
 			if t.state.Running() == 0 {
 				t.slab, t.slabSize = nil, 0
 			}
 			return
+		case r.Batch.Handler != nil:
+			now = t.callBatch(c, now, &clock)
+		default:
+			if pooled && t.state.Ready() {
+				r.pool.offer(t)
+			}
+			now = t.callOne(c, now, &clock)
 		}
-		if pool != nil && t.state.Ready() {
-			pool.offer(t)
+		if pooled == r.pool.unused() { // the concurrency has been changed
+			kafka.Signal(t.wake)
+			return
 		}
-		ctx, record := t.context(now), t.record(c)
-		t.mu.Unlock()
-		result := t.route.call(ctx, record)
-		now = clock.now()
-		t.mu.Lock()
-		t.finish(c, result, now)
-		if pool != nil && turn.over(t, now) {
+		if pooled && turn.over(t, now) {
 			t.offer(now)
 			return
 		}
 	}
+}
+
+// start returns the call that may start now, if any.
+func (t *tenure) start(now time.Time) (c *core.Call) {
+	r := t.route
+	if r.Batch.Handler != nil || r.limiter != nil {
+		t.state.Next(now, 0)
+		if !t.state.Ready() {
+			return nil
+		}
+		if t.resumeAt = t.notBefore(now); now.Before(t.resumeAt) {
+			return nil
+		}
+	}
+	if c, t.resumeAt = r.guard.next(t.state, t.partition.number, now); c != nil {
+		t.slot = time.Time{}
+	}
+	return c
+}
+
+// notBefore returns when a batch has waited enough, and then when the rate
+// limit lets it go.
+func (t *tenure) notBefore(now time.Time) time.Time {
+	if b := t.route.Batch; b.Wait > 0 {
+		if t.gathering.IsZero() {
+			t.gathering = now
+		}
+		if ripe := t.gathering.Add(b.Wait); now.Before(ripe) && t.state.Gathered() < b.Size {
+			return ripe
+		}
+	}
+	if t.slot.IsZero() {
+		t.slot = t.route.limiter.reserve(now, 1)
+	}
+	return t.slot
+}
+
+// callOne makes a call, without the lock, and returns when it ended.
+func (t *tenure) callOne(c *core.Call, now time.Time, clock *clock) time.Time {
+	r, ctx, record := t.route, t.context(now), t.record(c)
+	t.mu.Unlock()
+	var f *failure
+	if r.Filter != nil || r.MaxAge > 0 {
+		f = r.screen(record, now)
+	}
+	called := f == nil
+	switch {
+	case !called:
+	case r.tracer == nil:
+		f = invoke(ctx, record, r.Handler)
+	default:
+		ctx, span := r.tracer.start(ctx, record)
+		f = invoke(ctx, record, r.Handler)
+		endSpan(span, f)
+	}
+	end := clock.now()
+	t.mu.Lock()
+
+	if called {
+		t.durations.observe(end.Sub(now))
+	} else {
+		t.slot = end // its turn under the rate limit goes to the next record
+	}
+	t.finish(c, record, f, end)
+	return end
 }
 
 // context returns the context for a call that starts now.
@@ -82,121 +150,15 @@ func (t *tenure) record(c *core.Call) *Record {
 	r := &t.slab[0]
 	r.Topic, r.Partition, r.Offset, r.Timestamp = t.route.Topic, t.partition.number, c.Offset, time.UnixMilli(c.Timestamp)
 	r.Key, r.Value, r.Headers, r.Attempt = c.Key, c.Value, c.Headers, c.Attempt()
+	r.emitted = t.route.outlets.emission()
+	if c.Due != 0 {
+		r.Due = time.UnixMilli(c.Due)
+	}
 	t.slab = t.slab[1:]
 	if t.slabBytes += len(c.Value); t.slabBytes > slabBytes {
 		t.slab, t.slabSize = nil, (t.slabSize-len(t.slab))/2
 	}
 	return r
-}
-
-// A failure is how a call ended, if not in success.
-type failure struct {
-	core.Outcome
-	shown string // the error for logs and spans
-	stack []byte // of a panic
-}
-
-// call runs the handler, and returns nil for a success.
-func (r *route) call(ctx context.Context, record *Record) *failure {
-	if r.tracer != nil {
-		return r.tracer.trace(ctx, record, r.Handler)
-	}
-	return invoke(ctx, record, r.Handler)
-}
-
-func invoke(ctx context.Context, record *Record, h Handler) (f *failure) {
-	defer func() {
-		if v := recover(); v != nil {
-			cause, ok := v.(error)
-			if !ok {
-				cause = fmt.Errorf("%v", v)
-			}
-			f = describe(fmt.Errorf("panic: %w", cause))
-			f.stack = debug.Stack()
-		}
-	}()
-	if err := h.Handle(ctx, record); err != nil {
-		return classify(err)
-	}
-	return nil
-}
-
-func describe(err error) *failure {
-	text := retrytopics.ErrorText(err.Error())
-	f := &failure{Outcome: core.Outcome{Verdict: core.Failed, Error: text}, shown: text}
-	if private, ok := errors.AsType[privateError](err); ok {
-		f.shown = retrytopics.ErrorText(slog.AnyValue(private).Resolve().String())
-	}
-	return f
-}
-
-type privateError interface {
-	error
-	slog.LogValuer
-}
-
-func classify(err error) *failure {
-	f := describe(err)
-	switch {
-	case errors.Is(err, ErrSkipped):
-		f.Verdict = core.Skipped
-	case errors.Is(err, ErrPermanent):
-		f.Verdict = core.Permanent
-	case errors.Is(err, ErrUnavailable):
-		f.Verdict = core.Unavailable
-	}
-	if after, ok := errors.AsType[*RetryAfterError](err); ok {
-		f.After = after.Delay
-	}
-	return f
-}
-
-// finish gives the state the result of a call.
-func (t *tenure) finish(c *core.Call, f *failure, now time.Time) {
-	var outcome core.Outcome
-	switch {
-	case t.phase == gone, f != nil && t.ctx.Err() != nil:
-		outcome.Verdict = core.Cancelled
-	case f != nil:
-		outcome = f.Outcome
-	}
-	t.durations.observe(now.Sub(c.Started))
-	outcome.Verdict = t.route.guard.judge(c, outcome, f, now)
-
-	offset, attempt := c.Offset, c.Attempt()
-	fate, wait := t.state.Finish(c, outcome, now)
-	if t.route.fuse != nil {
-		t.route.fuse.count(fate, now)
-	}
-	if f != nil && outcome.Verdict != core.Cancelled {
-		t.logFailure(f, outcome.Verdict, fate, wait, slog.Int64("offset", offset), slog.Int("attempt", attempt))
-	}
-	if t.phase != serving && t.state.Running() == 0 {
-		close(t.idle)
-	}
-}
-
-func (t *tenure) logFailure(f *failure, verdict core.Verdict, fate core.Fate, wait time.Duration, offset, attempt slog.Attr) {
-	attrs := append(make([]slog.Attr, 0, 6), slog.Int("partition", int(t.partition.number)), offset, attempt, slog.String("error", f.shown))
-	level, msg := slog.LevelError, "record cannot succeed"
-	switch {
-	case verdict == core.Skipped:
-		level, msg = slog.LevelDebug, "record skipped"
-	case verdict == core.Excused:
-		level, msg = slog.LevelDebug, "call failed in an outage"
-	case fate == core.Retrying:
-		level, msg = slog.LevelWarn, "call failed; retrying"
-		attrs = append(attrs, slog.Duration("in", wait.Round(time.Millisecond)))
-	case fate == core.DeadLettered:
-		msg = "record dead-lettered"
-	case fate == core.GivenUp:
-		msg = "record cannot succeed; skipping it"
-	}
-	if f.stack != nil {
-		level = slog.LevelError
-		attrs = append(attrs, slog.String("stack", string(f.stack)))
-	}
-	t.route.failures.Log(level, msg, attrs...)
 }
 
 // A clock tells the time with one reading of the monotonic clock, where

@@ -21,6 +21,13 @@ type Config struct {
 	Group string
 	// Routes are the topics to consume, each once.
 	Routes []Route
+	// SharedConcurrency is the most calls at once of all the routes that have a
+	// Priority.
+	SharedConcurrency int
+	// Broadcast gives this worker every record that is written after it starts.
+	// It joins no group and stores nothing, so Group only labels its logs and
+	// metrics, and may be empty. All its routes are [NoSideTopics].
+	Broadcast bool
 
 	// Balancer is how the group shares out partitions.
 	Balancer Balancer
@@ -63,16 +70,48 @@ type Config struct {
 type Route struct {
 	Topic   string
 	Handler Handler
+	// Batch takes the place of Handler, to handle many records in one call.
+	Batch Batch
+	// Outputs are the topics that the handler may write to with [Record.Emit].
+	Outputs []string
+
+	// Filter, if set, is asked before each attempt, from several goroutines at
+	// once. A record that it refuses is skipped.
+	Filter func(*Record) bool
+	// MaxAge, if set, sheds a record that is older when its turn comes. Age runs
+	// from the record's due time, or else from its timestamp.
+	MaxAge time.Duration
 
 	// Concurrency is the most calls at once on this worker, across the topic's
 	// partitions. Zero means one for each partition.
 	Concurrency int
+	// Priority, from 1 to 10, puts the route in the pool of
+	// [Config.SharedConcurrency] in place of its own. The highest goes first,
+	// but one turn in 16 goes to the partition that has waited longest.
+	Priority int
+	// RateLimit caps how fast calls start.
+	RateLimit RateLimit
 	// Order is which records wait for each other.
 	Order Order
 	// Timeout ends a call's context; 30s by default. A call may get up to 2%
 	// longer, since calls that start together share a deadline.
 	Timeout time.Duration
 
+	// Delay runs each record no sooner than this long after its timestamp. The
+	// source is read late, and nothing is copied.
+	Delay time.Duration
+	// Scheduled runs a record that has a keyrail-deliver-at header no sooner than
+	// that time. AllowDefer lets the handler return [Defer], as Scheduled also
+	// does. With either, the route keeps timer topics.
+	Scheduled, AllowDefer bool
+	// Horizon is how far ahead a due time may lie; 30 days by default. A record
+	// with a later one is dead-lettered.
+	Horizon time.Duration
+
+	// AtMostOnce commits records before it calls the handler, and dead-letters
+	// one at its first failure. A crash then loses records in place of repeating
+	// them: up to a few thousand for each partition.
+	AtMostOnce bool
 	// Retry is the retry schedule: 1s, 30s and 5m by default.
 	Retry retrytopics.Schedule
 	// SideTopics is which topics the route keeps beside its source.
@@ -89,6 +128,16 @@ type Route struct {
 	DisableOutageGuard bool
 	// Fuse, if set, stops the route when it dead-letters too much.
 	Fuse Fuse
+}
+
+// A RateLimit spaces a route's calls evenly. Retries count, each record of a
+// batch counts, and records that are filtered or shed do not. The wait for it
+// is not part of a call's timeout.
+type RateLimit struct {
+	PerSecond float64 // zero means no limit
+	// WholeGroup makes it the limit of all the group's workers together. Each
+	// takes the share of it that it has of the topic's partitions.
+	WholeGroup bool
 }
 
 // Order says which records of a partition wait for each other.

@@ -40,7 +40,7 @@ func (t *tenure) drain(deadline time.Time) {
 	}
 	t.advanceTo(flushing)
 	checkpointer.Request(&t.seat)
-	if !await(t.settled, t.dropped, max(time.Until(deadline), flushGrace)) {
+	if checkpointer != nil && !await(t.settled, t.dropped, max(time.Until(deadline), flushGrace)) {
 		log.Warn("the last checkpoint did not succeed in time; the work since the one before will be repeated")
 	}
 	t.drop()

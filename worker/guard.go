@@ -49,14 +49,14 @@ func (g *guard) next(p *core.Partition, number int32, now time.Time) (*core.Call
 }
 
 // judge returns the verdict to finish a call with. f is nil for a success.
-func (g *guard) judge(c *core.Call, o core.Outcome, f *failure, now time.Time) core.Verdict {
+func (g *guard) judge(c *core.Call, o *core.Outcome, f *failure, now time.Time) core.Verdict {
 	if g == nil || f == nil && !g.uneasy.Load() {
 		return o.Verdict
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	was := g.state.Down()
-	verdict := g.state.Judge(c, o, now)
+	verdict := g.state.Judge(c, *o, now)
 	down := g.state.Down()
 	g.down.Store(down)
 	g.uneasy.Store(!g.state.Calm())
@@ -68,7 +68,7 @@ func (g *guard) judge(c *core.Call, o core.Outcome, f *failure, now time.Time) c
 	switch {
 	case down && !was:
 		g.began = now
-	case down && !g.announced && f != nil && (g.state.Confirmed() || now.Sub(g.began) > time.Second):
+	case down && !g.announced && f.isError() && (g.state.Confirmed() || now.Sub(g.began) > time.Second):
 		g.announced = true
 		g.log.Error("the handler's dependency seems to be down: probing once a second, and spending no attempts, until a call succeeds; "+
 			"to retry on the schedule instead, set DisableOutageGuard (--disable-outage-guard)", "error", f.shown)

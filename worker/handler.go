@@ -14,7 +14,7 @@ import (
 //
 // Returning nil finishes the record. An error or a panic retries it on the
 // route's schedule and then dead-letters it; [Permanent], [RetryAfter],
-// [Unavailable] and [Skip] choose otherwise.
+// [Unavailable], [Skip] and [Defer] choose otherwise.
 //
 // ctx ends at the route's timeout, at the drain deadline, or when the worker
 // loses the partition; it does not end when the call returns. The worker
@@ -53,12 +53,22 @@ type Record struct {
 	// Attempt starts at 1. A call that the worker cancelled, or that failed
 	// during an outage, does not raise it.
 	Attempt int
+	// Due is when a delayed, scheduled or deferred record came due, and zero
+	// for any other.
+	Due time.Time
+
+	emitted *emission
 }
 
 // ID names the record, the same on every attempt and on every worker: use it
-// as an idempotency key. It reads "topic:partition:offset:timestamp"; the
-// timestamp tells apart the records of a topic that was created again.
+// as an idempotency key. It is the keyrail-id header, which a publisher keeps
+// when it sends a record again. Without one it reads
+// "topic:partition:offset:timestamp"; the timestamp tells apart the records of
+// a topic that was created again.
 func (r *Record) ID() string {
+	if id, _ := r.Header("keyrail-id"); len(id) > 0 {
+		return string(id)
+	}
 	b := append(make([]byte, 0, 96), r.Topic...)
 	for _, n := range [...]int64{int64(r.Partition), r.Offset, r.Timestamp.UnixMilli()} {
 		b = strconv.AppendInt(append(b, ':'), n, 10)

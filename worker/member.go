@@ -25,11 +25,22 @@ type member struct {
 	ctx    context.Context // Run's, without its end
 
 	cluster      *kafka.Cluster
-	group        *kafka.Group
-	checkpointer *kafka.Checkpointer
+	group        membership
+	checkpointer *kafka.Checkpointer // nil in a broadcast
 
 	mu      sync.Mutex // held while partitions are added or removed
 	leaving bool
+}
+
+// A membership is a [kafka.Group] or a [kafka.Broadcast].
+type membership interface {
+	Join() error
+	Refused() <-chan error
+	Joined() bool
+	Leased(now time.Time) bool
+	Load(context.Context, core.Config) (map[core.Log]core.Stored, error)
+	Leave(context.Context) error
+	Close()
 }
 
 // join prepares the routes' topics and starts to join the group. Unless it
@@ -50,42 +61,61 @@ func join(ctx context.Context, cfg *Config, routes []*route) (_ *member, err err
 	}()
 
 	var sources []string
-	writers := map[string]*route{}
 	for _, r := range routes {
 		if err := r.prepare(ctx, m.cluster, time.Now()); err != nil {
 			return nil, err
 		}
-		sources = append(sources, r.Topic)
-		for _, topic := range r.sides.Topics() {
-			writers[topic] = r
+		if len(r.Outputs) > 0 {
+			if r.outlets, err = openOutlets(ctx, m.cluster, r.Outputs, cfg.MaxRecordBytes); err != nil {
+				return nil, err
+			}
 		}
+		sources = append(sources, r.Topic)
 	}
-	m.group = m.cluster.NewGroup(kafka.GroupOptions{
-		Topics:           sources,
-		Eager:            cfg.Balancer == BalanceRange,
-		ServerSide:       cfg.Balancer == BalanceServerSide,
-		SessionTimeout:   cfg.SessionTimeout,
-		RebalanceTimeout: cfg.DrainTimeout + rebalanceMargin,
-		Assigned:         m.assign,
-		Revoked:          m.revoke,
-		Lost:             m.lose,
-		Leased:           m.wake,
-	})
-	if m.checkpointer, err = m.group.NewCheckpointer(ctx, batchLimits(writers)); err != nil {
+	if err := m.cluster.Watch(ctx, sources); err != nil {
+		return nil, err
+	}
+	if cfg.Broadcast {
+		m.group, err = m.cluster.NewBroadcast(ctx, sources, m.assign)
+	} else {
+		group := m.cluster.NewGroup(kafka.GroupOptions{
+			Topics:           sources,
+			Eager:            cfg.Balancer == BalanceRange,
+			ServerSide:       cfg.Balancer == BalanceServerSide,
+			SessionTimeout:   cfg.SessionTimeout,
+			RebalanceTimeout: cfg.DrainTimeout + rebalanceMargin,
+			Assigned:         m.assign,
+			Revoked:          m.revoke,
+			Lost:             m.lose,
+			Leased:           m.wake,
+		})
+		m.group = group
+		m.checkpointer, err = group.NewCheckpointer(ctx, batchLimits(routes))
+	}
+	if err != nil {
 		return nil, err
 	}
 	return m, m.group.Join()
 }
 
-// batchLimits returns the largest batch for each side topic, or nil if there
-// are none.
-func batchLimits(writers map[string]*route) func(topic string) int32 {
-	if len(writers) == 0 {
+// batchLimits returns the largest batch for each topic that is written to, or
+// nil if there are none.
+func batchLimits(routes []*route) func(topic string) int32 {
+	limits := map[string]func() int32{}
+	for _, r := range routes {
+		for _, topic := range r.sides.Topics() {
+			limits[topic] = r.maxMessageBytes.Load
+		}
+		for _, topic := range r.Outputs {
+			limits[topic] = func() int32 { return int32(min(r.outlets.topics[topic].MaxMessageBytes, 2*largestRecord)) }
+		}
+	}
+	if len(limits) == 0 {
 		return nil
 	}
 	return func(topic string) int32 {
-		if r := writers[topic]; r != nil {
-			return r.maxMessageBytes.Load()
+		if limit := limits[topic]; limit != nil {
+			return limit()
 		}
 		return 1 << 20 // franz-go also asks about no topic at all
 	}
@@ -108,6 +138,7 @@ func (m *member) supervise(ctx context.Context) error {
 			for _, t := range m.tenures() {
 				t.inspect(time.Now())
 			}
+			m.shareRates() // a topic may have grown
 		}
 	}
 }
@@ -151,6 +182,7 @@ func (m *member) assign(assigned map[string][]int32) {
 	}
 	m.logChange(slog.LevelInfo, "partitions assigned", assigned)
 	m.shareMemory()
+	m.shareRates()
 	for _, p := range added {
 		go p.own()
 	}
@@ -189,6 +221,7 @@ func (m *member) remove(partitions []*partition) {
 		p.route.remove(p)
 	}
 	m.shareMemory()
+	m.shareRates()
 }
 
 func (m *member) shareMemory() {
@@ -198,6 +231,12 @@ func (m *member) shareMemory() {
 			Bytes:       m.cfg.MaxBufferedBytes / len(partitions),
 			WaitingKeys: m.cfg.MaxWaitingKeys / len(partitions),
 		})
+	}
+}
+
+func (m *member) shareRates() {
+	for _, r := range m.routes {
+		r.limiter.own(len(r.partitions()), m.cluster.Partitions(r.Topic))
 	}
 }
 

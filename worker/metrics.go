@@ -52,9 +52,9 @@ type collector struct {
 	worker *Worker
 	descs  []*prometheus.Desc
 
-	joined, checkpoints                                 *prometheus.Desc
-	records, expired, junk, durations, outage, fuse     *prometheus.Desc
-	halted, recovering, running, waiting, held, buffers *prometheus.Desc
+	joined, checkpoints                                     *prometheus.Desc
+	records, expired, junk, durations, outage, fuse, paused *prometheus.Desc
+	halted, recovering, running, waiting, held, buffers     *prometheus.Desc
 }
 
 func newCollector(w *Worker) *collector {
@@ -71,6 +71,7 @@ func newCollector(w *Worker) *collector {
 	c.expired = desc("expired_offsets_total", "Source offsets that retention deleted before they were handled.", "topic")
 	c.junk = desc("junk_records_total", "Records in side topics that keyrail did not write.", "topic")
 	c.durations = desc("call_duration_seconds", "How long calls of the handler took.", "topic")
+	c.paused = desc("paused", "1 while the route is paused.", "topic")
 	c.outage = desc("outage", "1 while the route only probes its dependency.", "topic")
 	c.fuse = desc("fuse_blown", "1 once the route's fuse has blown.", "topic")
 
@@ -104,11 +105,14 @@ func (c *collector) Collect(ch chan<- prometheus.Metric) {
 	for i, r := range s.Routes {
 		counter(c.records, r.Succeeded, r.Topic, "succeeded")
 		counter(c.records, r.Skipped, r.Topic, "skipped")
+		counter(c.records, r.Shed, r.Topic, "shed")
+		counter(c.records, r.Scheduled, r.Topic, "scheduled")
 		counter(c.records, r.Retried, r.Topic, "retried")
 		counter(c.records, r.DeadLettered, r.Topic, "dead_lettered")
 		counter(c.records, r.Held, r.Topic, "held")
 		counter(c.expired, r.Expired, r.Topic)
 		counter(c.junk, r.Junk, r.Topic)
+		gauge(c.paused, one(r.Paused), r.Topic)
 		gauge(c.outage, one(r.Outage), r.Topic)
 		gauge(c.fuse, one(r.FuseBlown), r.Topic)
 		totals := c.worker.routes[i].tally()

@@ -44,6 +44,15 @@ type RetryAfterError struct {
 func (e *RetryAfterError) Error() string { return e.Err.Error() }
 func (e *RetryAfterError) Unwrap() error { return e.Err }
 
+// Defer runs the record again at t, and spends no attempt. Meanwhile its key
+// goes on without it. The route needs [Route.AllowDefer].
+func Defer(t time.Time) error { return &DeferError{Until: t} }
+
+// DeferError is the error that [Defer] returns.
+type DeferError struct{ Until time.Time }
+
+func (e *DeferError) Error() string { return "deferred until " + e.Until.UTC().Format(time.RFC3339) }
+
 // A markedError adds an outcome to an error and leaves its text alone.
 type markedError struct {
 	error

@@ -100,7 +100,7 @@ func (p *partition) recover() (*tenure, error) {
 	ctx, cancel := context.WithTimeout(p.ctx, loadTimeout)
 	defer cancel()
 	r, cluster, began := p.route, p.member.cluster, time.Now()
-	stored, err := cluster.Load(ctx, r.coreConfig(p.number))
+	stored, err := p.member.group.Load(ctx, r.coreConfig(p.number))
 	if err != nil {
 		return nil, err
 	}
@@ -147,6 +147,9 @@ func (p *partition) stop() *tenure {
 func (p *partition) setLimits(limits core.Limits) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.route.sides.Timers { // whose reserve of an eighth comes on top
+		limits.Bytes = limits.Bytes / 9 * 8
+	}
 	p.limits = limits
 	if t := p.tenure.Load(); t != nil {
 		t.setLimits(limits)

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"math/bits"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,18 +12,49 @@ const (
 	turnTime = time.Millisecond
 	// It stays for up to this many more calls if they are urgent.
 	urgentCalls = 8
+
+	highestPriority = 10
+	// One turn in this many goes to the offer that has waited longest, whatever
+	// its priority.
+	agedTurn = 16
 )
 
-// A pool shares a route's concurrency among its partitions, which take turns.
-// It starts a goroutine when there is a call to make and room for it, and the
+// A pool shares concurrency among partitions, which take turns by priority. It
+// starts a goroutine when there is a call to make and room for it, and the
 // goroutine ends when there is none.
 type pool struct {
-	limit   int
-	waiting atomic.Int32 // len(offers)
+	// These are changed under mu.
+	limit, workers, waiting atomic.Int64
+	levels                  atomic.Uint32 // a bit for each that has offers
 
 	mu      sync.Mutex
-	offers  []*tenure
-	workers int
+	offers  [highestPriority + 1][]offer
+	offered uint64
+	turns   uint64
+}
+
+type offer struct {
+	tenure *tenure
+	number uint64
+}
+
+// unused reports whether each partition's goroutine makes its own calls.
+func (p *pool) unused() bool { return p.limit.Load() == 0 }
+
+func (p *pool) setLimit(n int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.limit.Store(int64(n))
+	for range p.waiting.Load() {
+		p.grow()
+	}
+}
+
+func (p *pool) grow() {
+	if p.workers.Load() < p.limit.Load() {
+		p.workers.Add(1)
+		go p.work()
+	}
 }
 
 // offer asks for one goroutine to work on t, whose lock must be held. That one
@@ -32,38 +64,52 @@ func (p *pool) offer(t *tenure) {
 		return
 	}
 	t.offered = true
+	level := t.route.Priority
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.offers = append(p.offers, t)
+	p.offered++
+	p.offers[level] = append(p.offers[level], offer{t, p.offered})
+	p.levels.Or(1 << level)
 	p.waiting.Add(1)
-	if p.workers < p.limit {
-		p.workers++
-		go p.work()
-	}
+	p.grow()
 }
 
 func (p *pool) work() {
 	for t := p.take(); t != nil; t = p.take() {
 		t.mu.Lock()
 		t.offered = false
-		t.work()
+		t.work(true)
 		t.mu.Unlock()
 	}
 }
 
-// take returns the tenure that has waited longest, or nil to end a goroutine.
+// take returns the tenure whose turn it is, or nil to end a goroutine.
 func (p *pool) take() *tenure {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.offers) == 0 {
-		p.workers--
+	level := p.highest()
+	if level < 0 || p.workers.Load() > p.limit.Load() {
+		p.workers.Add(-1)
 		return nil
 	}
-	t := p.offers[0]
-	p.offers[0], p.offers = nil, p.offers[1:]
+	if p.turns++; p.turns%agedTurn == 0 {
+		for l, offers := range p.offers {
+			if len(offers) > 0 && offers[0].number < p.offers[level][0].number {
+				level = l
+			}
+		}
+	}
+	offers := p.offers[level]
+	t := offers[0].tenure
+	if offers[0], p.offers[level] = (offer{}), offers[1:]; len(offers) == 1 {
+		p.levels.And(^uint32(1 << level))
+	}
 	p.waiting.Add(-1)
 	return t
 }
+
+// highest returns the highest level that has an offer, or -1.
+func (p *pool) highest() int { return bits.Len32(p.levels.Load()) - 1 }
 
 // A turn is one goroutine's stay with one tenure.
 type turn struct {
@@ -71,13 +117,13 @@ type turn struct {
 	extra int
 }
 
-// over reports whether the goroutine should go on to another tenure.
+// over reports whether the goroutine should leave the tenure.
 func (u *turn) over(t *tenure, now time.Time) bool {
-	others := t.route.pool.waiting.Load()
-	if t.offered {
-		others--
+	p := t.route.pool
+	if p.workers.Load() > p.limit.Load() || p.highest() > t.route.Priority {
+		return true
 	}
-	if others <= 0 || now.Sub(u.began) < turnTime {
+	if p.waiting.Load() <= int64(one(t.offered)) || now.Sub(u.began) < turnTime {
 		return false
 	}
 	u.extra++

@@ -3,6 +3,7 @@ package worker
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/keyrail/keyrail/worker/internal/core"
 	"github.com/keyrail/keyrail/worker/internal/kafka"
@@ -12,7 +13,7 @@ import (
 type reader struct {
 	cursors    map[core.Log]*kafka.Cursor
 	reads      []core.Read
-	readAhead  int
+	share      int   // the partition's, of the byte budget
 	unreadable error // a refusal by the broker, for as long as it lasts
 }
 
@@ -38,16 +39,43 @@ func (t *tenure) awaits(log core.Log) bool {
 	return slices.ContainsFunc(t.reads, func(r core.Read) bool { return r.Log == log })
 }
 
-// readAhead returns the bytes that each of a partition's cursors may fetch
-// before they are wanted.
-func readAhead(l core.Limits) int { return min(max(l.Bytes/8, 32<<10), 1<<20) }
+// readAhead returns the bytes that a cursor may fetch before they are wanted.
+// The side logs together get as much as the source.
+func (t *tenure) readAhead(log core.Log) int {
+	bytes := t.share / 8
+	if log != core.Source {
+		bytes /= len(t.topics) - 1
+	}
+	return min(max(bytes, 32<<10), 1<<20)
+}
+
+// listEnd answers the state's request for the end of the source.
+func (t *tenure) listEnd() {
+	for failures := 0; ; failures++ {
+		asked := time.Now()
+		end, err := t.partition.member.cluster.End(t.ctx, t.route.Topic, t.partition.number)
+		if err == nil {
+			t.mu.Lock()
+			t.state.SourceEnd(asked, end)
+			t.mu.Unlock()
+			kafka.Signal(t.wake)
+			return
+		}
+		if !kafka.Sleep(t.ctx, kafka.Backoff(failures)) {
+			return
+		}
+		if failures > 8 {
+			t.route.failures.Warn("scheduled records wait until the end of the source can be listed", err)
+		}
+	}
+}
 
 // read answers those of the state's reads whose records have arrived.
 func (t *tenure) read() {
 	t.arrived.Store(false)
 	t.reads, t.unreadable = t.state.Reads(t.reads[:0]), nil
 	for _, r := range t.reads {
-		run, ok, err := t.cursor(r.Log).Read(r, t.readAhead)
+		run, ok, err := t.cursor(r.Log).Read(r, t.readAhead(r.Log))
 		if ok {
 			t.state.Feed(r.Log, run)
 		} else if err != nil {

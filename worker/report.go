@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/keyrail/keyrail/worker/internal/core"
+	"github.com/keyrail/keyrail/worker/internal/kafka"
 )
 
 // overrunInterval is how often a call that ignores its timeout is logged.
@@ -22,6 +24,7 @@ type standing struct {
 	durations histogram // since the last publish
 	published Counts
 
+	notices       *kafka.Throttled
 	halted        bool // as last logged
 	slowRecovery  bool
 	overrunLogged time.Time
@@ -34,7 +37,7 @@ func (t *tenure) halt() error { return cmp.Or(t.state.Halted(), t.refused, t.unr
 func (t *tenure) report() {
 	log := t.partition.log
 	for _, notice := range t.state.Notices() {
-		log.Error(notice)
+		t.notices.Log(slog.LevelError, "partition needs attention", slog.String("notice", notice))
 	}
 	if halted := t.state.Halted() != nil || t.refused != nil || t.unreadable != nil; halted != t.halted {
 		if t.halted = halted; halted {

@@ -30,10 +30,15 @@ type route struct {
 	Route
 	sides    admin.Plan
 	failures *kafka.Throttled
-	tracer   *tracer // these four are nil when not in use
 	pool     *pool
-	guard    *guard
-	fuse     *fuse
+	paused   atomic.Bool
+
+	// These are nil when not in use.
+	tracer  *tracer
+	limiter *limiter
+	outlets *outlets // set before the group is joined
+	guard   *guard
+	fuse    *fuse
 
 	preparing       chan struct{} // a lock, held across requests
 	prepared        time.Time     // when the last preparation that succeeded began
@@ -51,7 +56,7 @@ type tally struct {
 	durations histogram
 }
 
-func newRoute(cfg *Config, settings Route) *route {
+func newRoute(cfg *Config, settings Route, shared *pool) *route {
 	log := cfg.Logger.With("topic", settings.Topic)
 	r := &route{
 		Route:     settings,
@@ -64,10 +69,19 @@ func newRoute(cfg *Config, settings Route) *route {
 	if cfg.TracerProvider != nil {
 		r.tracer = newTracer(cfg.TracerProvider, r.sides.Names)
 	}
-	if r.Concurrency > 0 {
-		r.pool = &pool{limit: r.Concurrency}
+	if cfg.Broadcast {
+		r.sides.Names.Group = ""
 	}
-	if !r.DisableOutageGuard {
+	if r.pool = shared; r.Priority == 0 {
+		r.pool = new(pool)
+		r.pool.setLimit(r.Concurrency)
+	}
+	if r.RateLimit.PerSecond > 0 {
+		r.limiter = &limiter{RateLimit: r.RateLimit, share: 1}
+	}
+	if r.AtMostOnce {
+		r.Retry = retrytopics.List()
+	} else if !r.DisableOutageGuard {
 		r.guard = &guard{log: log, changed: r.wake}
 	}
 	if r.Fuse.DeadLetters > 0 {
@@ -82,6 +96,7 @@ func (r Route) plan(group string) admin.Plan {
 		Names:        retrytopics.Names{Group: group, Source: r.Topic},
 		Hold:         r.SideTopics == AllSideTopics && r.Order != OrderPartition,
 		DLQ:          r.SideTopics != NoSideTopics,
+		Timers:       r.Scheduled || r.AllowDefer,
 		DLQRetention: r.DeadLetterRetention,
 	}
 	if p.Hold {
@@ -125,10 +140,25 @@ func (r *route) coreConfig(partition int32) core.Config {
 		Tiers:        r.sides.Hold,
 		DLQ:          r.sides.DLQ,
 		SkipFailed:   r.SkipFailed,
-		Lookahead:    2 * min(r.Concurrency, maxLookahead/2),
+		AtMostOnce:   r.AtMostOnce,
+		Delay:        r.Delay,
+		Timers:       r.sides.Timers,
+		Scheduled:    r.Scheduled,
+		Horizon:      r.Horizon,
+		Lookahead:    r.lookahead(),
 		MaxCopyBytes: min(r.sides.MaxRecordBytes, int(r.maxMessageBytes.Load())-retrytopics.MaxBlockBytes-batchFraming),
 		Seed:         rand.Uint64(),
 	}
+}
+
+func (r *route) lookahead() int {
+	switch {
+	case r.Batch.Handler != nil:
+		return max(maxLookahead, r.Batch.Size)
+	case r.Order == OrderPartition:
+		return 0
+	}
+	return 2 * int(min(r.pool.limit.Load(), maxLookahead/2))
 }
 
 // add returns a new partition of the route, which is yet to be run.
@@ -191,7 +221,7 @@ func (r *route) tally() tally {
 }
 
 func (r *route) stats() RouteStats {
-	s := RouteStats{Topic: r.Topic, Outage: r.guard.isDown(), FuseBlown: r.fuse.isBlown()}
+	s := RouteStats{Topic: r.Topic, Paused: r.paused.Load(), Outage: r.guard.isDown(), FuseBlown: r.fuse.isBlown()}
 	for _, p := range r.partitions() {
 		s.Partitions = append(s.Partitions, p.stats())
 	}

@@ -16,10 +16,12 @@ type Stats struct {
 // is counted again.
 type Counts struct {
 	Succeeded    int64
-	Skipped      int64
+	Skipped      int64 // by the handler, the route's Filter or SkipFailed
+	Shed         int64 // for being older than the route's MaxAge
 	Retried      int64 // failed calls that are followed by another
 	DeadLettered int64
 	Held         int64 // copied to the hold topic, behind a waiting record
+	Scheduled    int64 // set aside until a due time, by a header or by Defer
 
 	Expired int64 // source offsets that retention deleted before they were read
 	Junk    int64 // side-topic records that keyrail did not write
@@ -30,6 +32,7 @@ type RouteStats struct {
 	Topic string
 	Counts
 
+	Paused     bool
 	Outage     bool // the route is only probing
 	FuseBlown  bool
 	Partitions []PartitionStats // those assigned to this worker, in order
@@ -56,6 +59,8 @@ type PartitionStats struct {
 func (c *Counts) add(d Counts, times int64) {
 	c.Succeeded += times * d.Succeeded
 	c.Skipped += times * d.Skipped
+	c.Shed += times * d.Shed
+	c.Scheduled += times * d.Scheduled
 	c.Retried += times * d.Retried
 	c.DeadLettered += times * d.DeadLettered
 	c.Held += times * d.Held

@@ -43,7 +43,6 @@ type tenure struct {
 	offered bool // to the pool
 	timer   *time.Timer
 	timerAt time.Time
-	probeAt time.Time // when the guard may permit more
 }
 
 type phase uint8
@@ -61,10 +60,10 @@ func newTenure(p *partition, stored map[core.Log]core.Stored) *tenure {
 		partition: p, route: r, topics: r.topicsOf(stored),
 		wake: make(chan struct{}, 1), idle: make(chan struct{}), settled: make(chan struct{}), dropped: make(chan struct{}),
 		state:    core.Recover(r.coreConfig(p.number), p.limits, stored),
-		reader:   reader{cursors: map[core.Log]*kafka.Cursor{}, readAhead: readAhead(p.limits)},
-		standing: standing{began: time.Now(), committed: -1},
+		reader:   reader{cursors: map[core.Log]*kafka.Cursor{}, share: p.limits.Bytes},
+		standing: standing{began: time.Now(), committed: -1, notices: kafka.Throttle(p.log, failuresPerSecond)},
 	}
-	t.seat = kafka.Seat{Owner: t, Names: r.sides.Names, Partition: p.number, Plain: !r.sides.DLQ}
+	t.seat = kafka.Seat{Owner: t, Names: r.sides.Names, Partition: p.number, Plain: !r.sides.DLQ && r.outlets == nil}
 	t.ctx, t.cancelCalls = context.WithCancel(p.member.ctx)
 	t.timer = time.AfterFunc(time.Hour, func() { kafka.Signal(t.wake) })
 	return t
@@ -76,8 +75,9 @@ func (t *tenure) serve() {
 	for {
 		t.mu.Lock()
 		t.timerAt = time.Time{} // it may have fired a moment early by the wall clock
-		if t.route.pool == nil {
-			t.work()
+		t.state.SetLookahead(t.route.lookahead())
+		if t.route.pool.unused() {
+			t.work(false)
 		} else {
 			t.offer(time.Now())
 		}
@@ -94,14 +94,14 @@ func (t *tenure) serve() {
 // offer does the work that needs no call, and asks the pool for the rest.
 func (t *tenure) offer(now time.Time) {
 	t.step(now, false)
-	if t.mayCall(now) && (t.state.Ready() || t.route.Order == OrderPartition && t.state.Running() == 0) {
+	if t.mayCall(now) && t.state.Ready() {
 		t.route.pool.offer(t)
 	}
 }
 
 func (t *tenure) mayCall(now time.Time) bool {
 	return t.phase == serving && t.unreadable == nil && t.refused == nil &&
-		t.partition.member.group.Leased(now) && !t.route.fuse.isBlown()
+		t.partition.member.group.Leased(now) && !t.route.paused.Load() && !t.route.fuse.isBlown()
 }
 
 // step moves the state as far as it can go, and returns a call to start if one
@@ -112,7 +112,7 @@ func (t *tenure) step(now time.Time, wanted bool) (c *core.Call) {
 			t.read()
 		}
 		if c == nil && wanted && t.mayCall(now) {
-			c, t.probeAt = t.route.guard.next(t.state, t.partition.number, now)
+			c = t.start(now)
 		} else {
 			t.state.Next(now, 0)
 		}
@@ -127,6 +127,9 @@ func (t *tenure) step(now time.Time, wanted bool) (c *core.Call) {
 	if t.state.Pressing() {
 		t.partition.member.checkpointer.Request(&t.seat)
 	}
+	if t.state.WantsEnd() {
+		go t.listEnd()
+	}
 	t.report()
 	t.setTimer(now)
 	return c
@@ -136,11 +139,11 @@ func (t *tenure) step(now time.Time, wanted bool) (c *core.Call) {
 // an event.
 func (t *tenure) setTimer(now time.Time) {
 	at := t.state.WakeAt()
-	if at.IsZero() && t.probeAt.IsZero() {
+	if at.IsZero() && t.resumeAt.IsZero() {
 		return
 	}
-	if t.probeAt.After(now) && (!at.After(now) || t.probeAt.Before(at)) {
-		at = t.probeAt
+	if t.resumeAt.After(now) && (!at.After(now) || t.resumeAt.Before(at)) {
+		at = t.resumeAt
 	}
 	if at.After(now) && !at.Equal(t.timerAt) && t.phase == serving {
 		t.timerAt = at
@@ -152,7 +155,7 @@ func (t *tenure) setLimits(limits core.Limits) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.state.SetLimits(limits)
-	t.readAhead = readAhead(limits)
+	t.share = limits.Bytes
 	kafka.Signal(t.wake)
 }
 
@@ -168,7 +171,10 @@ func (t *tenure) enter(next phase) {
 			close(t.idle)
 		}
 	}
-	if t.phase = next; next == gone {
+	switch t.phase = next; next {
+	case flushing:
+		t.state.Close()
+	case gone:
 		t.cancelCalls()
 		close(t.dropped)
 		t.publish()

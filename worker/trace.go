@@ -36,26 +36,47 @@ func newTracer(provider trace.TracerProvider, names retrytopics.Names) *tracer {
 	}
 }
 
-func (t *tracer) trace(ctx context.Context, r *Record, h Handler) *failure {
+func (t *tracer) start(ctx context.Context, r *Record) (context.Context, trace.Span) {
 	// A span around Run must not become the parent of every call.
 	if trace.SpanContextFromContext(ctx).IsValid() {
 		ctx = trace.ContextWithSpanContext(ctx, trace.SpanContext{})
 	}
 	ctx, span := t.tracer.Start(propagation.TraceContext{}.Extract(ctx, carrier{r}), t.name, t.kind, t.same)
-	defer span.End()
 	if span.IsRecording() {
-		span.SetAttributes(
-			attribute.String("messaging.destination.partition.id", strconv.Itoa(int(r.Partition))),
-			attribute.Int64("messaging.kafka.offset", r.Offset),
-			attribute.Int("keyrail.attempt", r.Attempt),
-		)
+		span.SetAttributes(partitionOf(r), attribute.Int64("messaging.kafka.offset", r.Offset), attribute.Int("keyrail.attempt", r.Attempt))
 	}
-	f := invoke(ctx, r, h)
-	if f != nil && f.Verdict != core.Skipped {
+	return ctx, span
+}
+
+// startBatch links a batch's span to its records' producers. A nil tracer
+// returns a nil span.
+func (t *tracer) startBatch(ctx context.Context, records []*Record) (context.Context, trace.Span) {
+	if t == nil {
+		return ctx, nil
+	}
+	var links []trace.Link
+	for _, r := range records {
+		if link := trace.LinkFromContext(propagation.TraceContext{}.Extract(context.Background(), carrier{r})); link.SpanContext.IsValid() {
+			links = append(links, link)
+		}
+	}
+	return t.tracer.Start(ctx, t.name, t.kind, t.same, trace.WithNewRoot(), trace.WithLinks(links...),
+		trace.WithAttributes(partitionOf(records[0]), attribute.Int("messaging.batch.message_count", len(records))))
+}
+
+func partitionOf(r *Record) attribute.KeyValue {
+	return attribute.String("messaging.destination.partition.id", strconv.Itoa(int(r.Partition)))
+}
+
+func endSpan(span trace.Span, f *failure) {
+	if span == nil {
+		return
+	}
+	if f.isError() {
 		span.SetStatus(codes.Error, f.shown)
 		span.SetAttributes(attribute.String("error.type", errorTypes[f.Verdict]))
 	}
-	return f
+	span.End()
 }
 
 var errorTypes = map[core.Verdict]string{core.Failed: "error", core.Permanent: "permanent", core.Unavailable: "unavailable"}

@@ -17,6 +17,8 @@ import (
 const (
 	// Four times this must fit in a Kafka response.
 	largestRecord = 200 << 20
+	// A commit has room for the records of one batch, and some to spare.
+	largestBatch = 2000
 	// Kafka carries the timeouts that follow from these as 32-bit milliseconds.
 	longestTimeout = 7 * 24 * time.Hour
 )
@@ -29,6 +31,18 @@ func (c Config) withDefaults() Config {
 		r := &c.Routes[i]
 		r.Timeout = cmp.Or(r.Timeout, 30*time.Second)
 		r.Fuse.Window = cmp.Or(r.Fuse.Window, time.Minute)
+		r.Horizon = cmp.Or(r.Horizon, 30*24*time.Hour)
+		r.Outputs = slices.Clone(r.Outputs)
+		if r.Batch.Handler != nil {
+			r.Batch.Size = cmp.Or(r.Batch.Size, 100)
+		}
+		switch {
+		case r.SideTopics != AllSideTopics:
+		case c.Broadcast:
+			r.SideTopics = NoSideTopics
+		case r.AtMostOnce:
+			r.SideTopics = DeadLetterOnly
+		}
 		longest = max(longest, r.Timeout)
 	}
 	c.SessionTimeout = cmp.Or(c.SessionTimeout, 45*time.Second)
@@ -45,21 +59,24 @@ func (c Config) validate() error {
 	switch {
 	case len(c.Brokers) == 0 || slices.Contains(c.Brokers, ""):
 		return fmt.Errorf("Config.Brokers is %q: list at least one host:port, and no empty one", c.Brokers)
-	case strings.TrimSpace(c.Group) == "":
+	case strings.TrimSpace(c.Group) == "" && !c.Broadcast:
 		return errors.New("Config.Group is empty: name the consumer group")
 	case len(c.Routes) == 0:
 		return errors.New("Config.Routes is empty: add a route with a Topic and a Handler")
 	}
+	if c.SharedConcurrency > 0 && !slices.ContainsFunc(c.Routes, func(r Route) bool { return r.Priority != 0 }) {
+		return errors.New("Config.SharedConcurrency is set, but no route has a Priority: give one to each route that shares it")
+	}
 	for i, r := range c.Routes {
-		if err := r.validate(c.Group); err != nil {
+		if err := cmp.Or(r.validate(c.Group), r.validateFlow(c)); err != nil {
 			return fmt.Errorf("Config.Routes[%d].%w", i, err)
 		}
 		if slices.ContainsFunc(c.Routes[:i], func(o Route) bool { return o.Topic == r.Topic }) {
 			return fmt.Errorf("Config.Routes has topic %q twice: a group reads a topic once, so run the second route in a worker with another Group", r.Topic)
 		}
 		for _, side := range r.plan(c.Group).Topics() {
-			if slices.ContainsFunc(c.Routes, func(o Route) bool { return o.Topic == side }) {
-				return fmt.Errorf("Config.Routes has topic %q, which is a side topic of %q: read it in a worker with another Group", side, r.Topic)
+			if slices.ContainsFunc(c.Routes, func(o Route) bool { return o.Topic == side || slices.Contains(o.Outputs, side) }) {
+				return fmt.Errorf("Config.Routes has topic %q, which is a side topic of %q: do not write to it, and read it only with another Group", side, r.Topic)
 			}
 		}
 	}
@@ -68,6 +85,7 @@ func (c Config) validate() error {
 		within("SessionTimeout", c.SessionTimeout, 100*time.Millisecond, time.Hour),
 		within("DrainTimeout", c.DrainTimeout, time.Millisecond, longestTimeout),
 		within("CheckpointInterval", c.CheckpointInterval, time.Millisecond, time.Hour),
+		notNegative("SharedConcurrency", c.SharedConcurrency),
 		notNegative("MaxBufferedBytes", c.MaxBufferedBytes),
 		notNegative("MaxWaitingKeys", c.MaxWaitingKeys),
 		within("MaxRecordBytes", c.MaxRecordBytes, 1<<10, largestRecord),
@@ -86,8 +104,8 @@ func (r Route) validate(group string) error {
 	if err := r.Retry.Validate(); err != nil {
 		return fmt.Errorf("Retry has %w", err)
 	}
-	if f, ok := r.Handler.(HandlerFunc); r.Handler == nil || ok && f == nil {
-		return errors.New("Handler is nil: set it")
+	if f, ok := r.Handler.(HandlerFunc); ok && f == nil || (r.Handler == nil) == (r.Batch.Handler == nil) {
+		return errors.New("Handler and Batch.Handler are both nil or both set: set one")
 	}
 	if err := cmp.Or(
 		notNegative("Concurrency", r.Concurrency),
@@ -112,6 +130,43 @@ func (r Route) validate(group string) error {
 		if err := retrytopics.CheckName(side); err != nil {
 			return fmt.Errorf("SideTopics are named after the group and the topic, so rename the group or use NoSideTopics: %w", err)
 		}
+	}
+	return nil
+}
+
+// validateFlow is validate for the settings that say when records run.
+func (r Route) validateFlow(c Config) error {
+	const century = 100 * 365 * 24 * time.Hour
+	if err := cmp.Or(
+		within("Batch.Size", r.Batch.Size, 0, largestBatch),
+		within("Batch.Wait", r.Batch.Wait, 0, time.Hour),
+		within("Priority", r.Priority, 0, highestPriority),
+		within("RateLimit.PerSecond", cmp.Or(r.RateLimit.PerSecond, 1), 1e-4, 1e9),
+		within("MaxAge", cmp.Or(r.MaxAge, time.Second), time.Millisecond, century),
+		within("Delay", cmp.Or(r.Delay, time.Second), time.Millisecond, century),
+		within("Horizon", r.Horizon, time.Millisecond, century),
+	); err != nil {
+		return err
+	}
+	for _, topic := range r.Outputs {
+		if err := retrytopics.CheckName(topic); err != nil {
+			return fmt.Errorf("Outputs has an unfit topic: %w", err)
+		}
+	}
+	timers := r.Scheduled || r.AllowDefer
+	switch {
+	case r.Batch.Handler == nil && (r.Batch.Size != 0 || r.Batch.Wait != 0):
+		return errors.New("Batch has a Size or a Wait but no Handler: set that in place of the route's")
+	case r.Priority > 0 && (c.SharedConcurrency == 0 || r.Concurrency > 0):
+		return errors.New("Priority puts the route in the shared pool: set Config.SharedConcurrency, and not the route's Concurrency")
+	case c.Broadcast && (r.SideTopics != NoSideTopics || timers || r.AtMostOnce || len(r.Outputs) > 0 || r.RateLimit.WholeGroup):
+		return errors.New("SideTopics, Scheduled, AllowDefer, AtMostOnce, Outputs and RateLimit.WholeGroup need a group: unset them, or Config.Broadcast")
+	case r.AtMostOnce && (r.SideTopics != DeadLetterOnly || timers || !r.Retry.IsZero()):
+		return errors.New("AtMostOnce calls a record once and dead-letters it if it fails: unset Retry, SideTopics, Scheduled and AllowDefer")
+	case timers && (r.SideTopics != AllSideTopics || r.Order == OrderPartition):
+		return errors.New("Scheduled and AllowDefer keep records in side topics: use AllSideTopics, and OrderKey or OrderNone")
+	case timers && r.Delay > 0:
+		return errors.New("Delay reads the source late, which would make every due time late too: use it, or Scheduled and AllowDefer")
 	}
 	return nil
 }

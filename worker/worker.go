@@ -28,8 +28,10 @@ func New(cfg Config) (*Worker, error) {
 	}
 	cfg.Logger = cfg.Logger.With("group", cfg.Group)
 	w := &Worker{cfg: cfg}
+	shared := new(pool)
+	shared.setLimit(cfg.SharedConcurrency)
 	for _, r := range cfg.Routes {
-		w.routes = append(w.routes, newRoute(&w.cfg, r))
+		w.routes = append(w.routes, newRoute(&w.cfg, r, shared))
 	}
 	return w, nil
 }

@@ -41,7 +41,7 @@ func (p *preparer) check(ctx context.Context, name string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if strings.Contains(configs["cleanup.policy"], "compact") {
+	if compacted(configs) {
 		return 0, fmt.Errorf("topic %q is compacted, which would drop records: set cleanup.policy=delete on it", name)
 	}
 	if pending {
@@ -54,6 +54,14 @@ func (p *preparer) check(ctx context.Context, name string) (int, error) {
 			return 0, err
 		}
 	}
+	return messageLimit(name, configs)
+}
+
+func compacted(configs map[string]string) bool {
+	return strings.Contains(configs["cleanup.policy"], "compact")
+}
+
+func messageLimit(name string, configs map[string]string) (int, error) {
 	limit, err := strconv.Atoi(configs["max.message.bytes"])
 	if err != nil {
 		return 0, fmt.Errorf("topic %q does not report its max.message.bytes: set it: %w", name, err)

@@ -18,9 +18,9 @@ import (
 
 // A Plan says which side topics a route needs.
 type Plan struct {
-	Names     retrytopics.Names
-	Tiers     []time.Duration
-	Hold, DLQ bool
+	Names             retrytopics.Names // with no Group, only the source is checked
+	Tiers             []time.Duration
+	Hold, DLQ, Timers bool
 
 	// MaxRecordBytes is the largest record that new topics should take.
 	MaxRecordBytes int
@@ -33,6 +33,11 @@ func (p Plan) Topics() []string {
 	var topics []string
 	for _, delay := range p.Tiers {
 		topics = append(topics, p.Names.Tier(delay))
+	}
+	if p.Timers {
+		for _, delay := range retrytopics.Timers() {
+			topics = append(topics, p.Names.Timer(delay))
+		}
 	}
 	if p.Hold {
 		topics = append(topics, p.Names.Hold())
@@ -50,7 +55,7 @@ func (p Plan) Topics() []string {
 // Several workers may call it at once. Its errors name the cause and the cure.
 func Prepare(ctx context.Context, cl *kgo.Client, plan Plan) (maxMessageBytes int, err error) {
 	p := preparer{Plan: plan, cl: cl, adm: kadm.NewClient(cl)}
-	if err := p.findSource(ctx); err != nil {
+	if err := p.findSource(ctx); err != nil || plan.Names.Group == "" {
 		return 0, err
 	}
 	p.commits, err = p.adm.FetchOffsets(ctx, plan.Names.Group)

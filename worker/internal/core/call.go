@@ -19,8 +19,8 @@ type Call struct {
 	next    *Call                // in the one queue that it is in
 
 	log   Log          // where it was read
-	tier  *tier        // if that was a tier
-	slot  offsets.Slot // if that was a tier or the source
+	tier  *tier        // if that was a tier or a timer log
+	slot  offsets.Slot // unless that was the hold topic
 	held  int64        // its offset, if that was the hold topic
 	bytes int
 
@@ -42,6 +42,7 @@ func (c *Call) Attempt() int {
 type callPool struct {
 	all  []*Call
 	free *Call
+	used int
 }
 
 func (cp *callPool) get(log Log, r *Record) *Call {
@@ -51,12 +52,14 @@ func (cp *callPool) get(log Log, r *Record) *Call {
 		cp.all = append(cp.all, c)
 	}
 	cp.free, c.next = c.next, nil
+	cp.used++
 	c.Record, c.log, c.bytes = *r, log, r.memory()
 	return c
 }
 
 func (cp *callPool) put(c *Call) {
 	*c = Call{}
+	cp.used--
 	c.next, cp.free = cp.free, c
 }
 
@@ -90,8 +93,9 @@ type ordered[T any] interface{ before(T) bool }
 
 // The unused-code linter sees no call that goes through a type parameter.
 var (
-	_ ordered[*Call]  = (*Call)(nil)
-	_ ordered[ticket] = ticket{}
+	_ ordered[*Call]       = (*Call)(nil)
+	_ ordered[ticket]      = ticket{}
+	_ ordered[appointment] = appointment{}
 )
 
 // A minHeap keeps its least item at index 0.

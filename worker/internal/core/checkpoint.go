@@ -21,7 +21,9 @@ type Checkpoint struct {
 type Write struct {
 	Log Log
 	Record
-	key *key // whose backlog it extends
+	Topic     string // only for Output, as is Partition
+	Partition int32
+	key       *key // whose backlog it extends
 }
 
 // A Commit is the group's offset for one log.
@@ -43,33 +45,37 @@ type outbox struct {
 	last     []Commit // of all logs, as last snapshotted
 }
 
+func (o *outbox) add(w Write) {
+	o.writes = append(o.writes, w)
+	o.bytes += w.memory()
+}
+
 func (p *Partition) outboxFull() bool { return full(p.outbox.bytes, p.limits.writeBytes()) }
 
 // Pressing reports whether something waits on the next checkpoint.
 func (p *Partition) Pressing() bool {
-	return len(p.outbox.writes) > 0 || len(p.outbox.markers) > 0 && p.outboxFull()
+	return len(p.outbox.writes) > 0 || len(p.outbox.markers) > 0 && p.outboxFull() || p.source.claim.wanted > p.source.claim.sent
 }
 
 // writeCopy queues a copy of a source record. One that can never be written
 // must not enter the state, so it halts the partition and reports false.
 func (p *Partition) writeCopy(to Log, r *Record, failure *retrytopics.Failure, now time.Time) bool {
-	if size := r.wire(); size > p.cfg.MaxCopyBytes {
+	if size := r.WireSize(); size > p.cfg.MaxCopyBytes {
 		p.Halt(fmt.Errorf("the record at offset %d has %d bytes, and %s takes at most %d; "+
 			"raise MaxRecordBytes and the side topics' max.message.bytes, then restart the worker",
 			r.Offset, size, to.Topic(p.cfg.Names), p.cfg.MaxCopyBytes))
 		return false
 	}
 	block := retrytopics.Block{Origin: retrytopics.Origin{
-		Topic: p.cfg.Names.Source, Partition: p.cfg.Partition, Offset: r.Offset, Timestamp: r.Timestamp,
+		Topic: p.cfg.Names.Source, Partition: p.cfg.Partition, Offset: r.Offset, Timestamp: r.Timestamp, Due: r.Due,
 	}}
 	if failure != nil {
 		block.Failure = *failure
 	}
 	w := Write{Log: to, Record: Record{Timestamp: now.UnixMilli(), Key: r.Key, Value: r.Value, Headers: r.Headers}}
-	w.detach()
+	w.Detach()
 	w.Headers = block.Append(w.Headers)
-	p.outbox.writes = append(p.outbox.writes, w)
-	p.outbox.bytes += w.memory()
+	p.outbox.add(w)
 	return true
 }
 
@@ -105,8 +111,12 @@ func (p *Partition) Snapshot(now time.Time, renew bool) *Checkpoint {
 func (p *Partition) commits() []Commit {
 	o := &p.outbox
 	shared := offsets.Commit{Checkpoint: o.number, Holding: len(p.hold.keys) > 0}
-	for _, t := range p.tiers {
-		if !t.tracker.FinishedBelow(t.end) || slices.ContainsFunc(o.writes, func(w Write) bool { return w.Log == t.log }) {
+	for t := range p.timed {
+		switch {
+		case t.tracker.FinishedBelow(t.end) && !slices.ContainsFunc(o.writes, func(w Write) bool { return w.Log == t.log }):
+		case t.log.isTimer():
+			shared.Timing = true
+		default:
 			shared.Tiers = append(shared.Tiers, t.delay())
 		}
 	}
@@ -114,11 +124,11 @@ func (p *Partition) commits() []Commit {
 		shared.Progress, shared.TopicID = progress, o.topicIDs[log]
 		return Commit{log, progress.Offset(), shared.Metadata()}
 	}
-	commits := []Commit{commit(Source, p.source.tracker.Progress())}
+	commits := []Commit{commit(Source, p.sourceProgress())}
 	if p.cfg.usesTiers() {
 		commits = append(commits, commit(Hold, offsets.Progress{Next: p.hold.commitOffset()}))
 	}
-	for _, t := range p.tiers {
+	for t := range p.timed {
 		commits = append(commits, commit(t.log, t.tracker.Progress()))
 	}
 	return commits
@@ -131,7 +141,7 @@ func (p *Partition) Acked(written []int64) error {
 	o := &p.outbox
 	for i := range o.inFlight.Writes {
 		w := &o.inFlight.Writes[i]
-		if w.Log == DLQ {
+		if w.Log == DLQ || w.Log == Output {
 			continue
 		}
 		end := &p.hold.end
@@ -152,7 +162,7 @@ func (p *Partition) Acked(written []int64) error {
 		}
 	}
 	o.bytes -= o.inFlight.Bytes
-	o.inFlight = nil
+	o.inFlight, p.source.claim.granted = nil, p.source.claim.sent
 	p.dropDrainedTiers()
 	p.stirred, p.hungry = true, true
 	return nil

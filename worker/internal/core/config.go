@@ -19,12 +19,29 @@ import (
 // positive Log is the tier with that delay.
 type Log int64
 
-// The logs other than tiers.
+// The logs other than tiers and timer logs.
 const (
 	Source Log = -iota
 	Hold
 	DLQ
+	Output // any that a handler writes to
+
+	firstTimer Log = -16
 )
+
+var timerDelays = retrytopics.Timers()
+
+func timer(i int) Log { return firstTimer - Log(i) }
+
+func (l Log) isTimer() bool { return l <= firstTimer }
+
+// delay returns how long the records of a tier or a timer log wait in it.
+func (l Log) delay() time.Duration {
+	if l.isTimer() {
+		return timerDelays[firstTimer-l]
+	}
+	return time.Duration(l)
+}
 
 // Tier returns the log of the tier with the given delay.
 func Tier(delay time.Duration) Log { return Log(delay) }
@@ -39,7 +56,10 @@ func (l Log) Topic(names retrytopics.Names) string {
 	case DLQ:
 		return names.DLQ()
 	}
-	return names.Tier(time.Duration(l))
+	if l.isTimer() {
+		return names.Timer(l.delay())
+	}
+	return names.Tier(l.delay())
 }
 
 // Order says which records wait for each other.
@@ -52,7 +72,7 @@ const (
 	OrderNone
 )
 
-// Config is fixed for the life of a Partition.
+// Config is fixed for the life of a Partition, apart from Lookahead.
 type Config struct {
 	Names     retrytopics.Names
 	Partition int32
@@ -65,6 +85,16 @@ type Config struct {
 	// DLQ says that the dead-letter topic exists. Without it, a record that
 	// cannot succeed is skipped if SkipFailed is set, or halts the partition.
 	DLQ, SkipFailed bool
+	// AtMostOnce commits records before they are called. It needs a Schedule
+	// with no retry.
+	AtMostOnce bool
+
+	// Delay is how long after its timestamp a source record is admitted.
+	Delay time.Duration
+	// Timers says that the timer topics exist, beside those of Tiers. Scheduled
+	// sends a source record there if it has a due time within Horizon.
+	Timers, Scheduled bool
+	Horizon           time.Duration
 
 	// Lookahead is how many runnable source records to keep ready. Zero makes
 	// the partition serial: one call at a time, and no reading ahead.
@@ -92,5 +122,8 @@ func (l Limits) sourceBytes() int { return l.Bytes / 2 }
 func (l Limits) writeBytes() int  { return l.Bytes / 4 }
 func (l Limits) tierBytes() int   { return l.Bytes / 8 }
 func (l Limits) holdBytes() int   { return l.Bytes / 8 }
+
+// timerBytes comes on top of the others.
+func (l Limits) timerBytes() int { return l.Bytes / 8 }
 
 func full(used, reserve int) bool { return used > 0 && used >= reserve }

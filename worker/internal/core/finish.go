@@ -20,6 +20,8 @@ const (
 	Unavailable // spends an attempt like Failed, unless a Guard excuses it
 	Excused     // failed during an outage
 	Cancelled   // cut short because the partition is stopping
+	Shed        // skipped for its age
+	Deferred    // to Outcome.Until, which needs Config.Timers
 )
 
 // An Outcome is the result of a call.
@@ -27,6 +29,8 @@ type Outcome struct {
 	Verdict Verdict
 	Error   string        // as retrytopics.ErrorText returns it
 	After   time.Duration // the least wait before the next attempt
+	Until   time.Time
+	Outputs []Write // of a success, to be written with its offset
 }
 
 // A Fate is what became of a call's record.
@@ -52,6 +56,16 @@ func (p *Partition) Finish(c *Call, o Outcome, now time.Time) (Fate, time.Durati
 	switch o.Verdict {
 	case Succeeded:
 		p.counts.Succeeded++
+		for i := range o.Outputs {
+			p.outbox.add(o.Outputs[i])
+		}
+	case Shed:
+		p.counts.Shed++
+	case Deferred:
+		if !p.schedule(&c.Record, c.failure, o.Until, now) {
+			p.leave(c)
+			return Unfinished, 0
+		}
 	case Skipped:
 		p.counts.Skipped++
 	case Cancelled:
@@ -75,10 +89,10 @@ func (p *Partition) done(c *Call) {
 // call's key, if any, which needs settling.
 func (p *Partition) retire(c *Call) *key {
 	k := c.key
-	switch c.log {
-	case Source:
-		p.finishSource(c)
-	case Hold:
+	switch {
+	case c.log == Source || c.log.isTimer():
+		p.finishFresh(c)
+	case c.log == Hold:
 		p.finishHeld(c)
 		p.stirred = true
 	default:
@@ -94,7 +108,7 @@ func (p *Partition) retire(c *Call) *key {
 // leave makes the later records of an unfinished call's key wait for it.
 func (p *Partition) leave(c *Call) {
 	if c.key == nil && p.keyed(&c.Record) {
-		c.key = p.newKey(idOf(c.Key))
+		c.key = p.newKey(p.idOf(&c.Record))
 		c.key.current = c
 	}
 }

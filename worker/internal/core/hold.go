@@ -93,8 +93,8 @@ func (h *hold) commitOffset() int64 {
 
 // writeHeld copies a source record to the end of its key's backlog. It reports
 // false if it cannot, which halts the partition.
-func (p *Partition) writeHeld(k *key, r *Record, now time.Time) bool {
-	if !p.writeCopy(Hold, r, nil, now) {
+func (p *Partition) writeHeld(k *key, r *Record, spent *retrytopics.Failure, now time.Time) bool {
+	if !p.writeCopy(Hold, r, spent, now) {
 		return false
 	}
 	p.outbox.writes[len(p.outbox.writes)-1].key = k
@@ -112,10 +112,10 @@ func (b *backlog) extend(offset int64) {
 	b.end = offset + 1
 }
 
-func (p *Partition) load(k *key, offset int64, original *Record) {
+func (p *Partition) load(k *key, offset int64, original *Record, spent *retrytopics.Failure) {
 	c := p.calls.get(Hold, original)
-	c.detach()
-	c.key, c.held = k, offset
+	c.Detach()
+	c.key, c.held, c.failure = k, offset, spent
 	k.loaded.push(c)
 	k.loadedBytes += c.bytes
 	p.hold.bytes += c.bytes

@@ -32,7 +32,7 @@ type key struct {
 	current *Call
 	due     queue // from tiers
 	loaded  queue // from the hold topic
-	fresh   queue // from the source
+	fresh   queue // from the source and the timer logs
 
 	// heads counts the key's unfinished tier records, and headsRead those in
 	// memory. There is more than one only after a seek or a change of order.
@@ -55,12 +55,16 @@ func (k *key) diverts() bool {
 	if k.current == nil {
 		return k.heads > 0 || k.held > shortBacklog
 	}
-	return k.current.log != Source && k.held > shortBacklog
+	return k.current.log != Source && !k.current.log.isTimer() && k.held > shortBacklog
 }
 
 // pick takes the record that is next in the key's order, if it is in memory.
 func (k *key) pick() *Call {
 	switch {
+	case k.fresh.len > 0 && k.fresh.head.running: // in a batch
+		return k.fresh.pop()
+	case k.loaded.len > 0 && k.loaded.head.running:
+		return k.loaded.pop()
 	case k.due.len > 0 || k.heads > 0:
 		return k.due.pop()
 	case k.holding():
@@ -70,7 +74,20 @@ func (k *key) pick() *Call {
 }
 
 // keyed reports whether r waits for the earlier records of its key.
-func (p *Partition) keyed(r *Record) bool { return r.Key != nil && p.cfg.Order == OrderKey }
+// A partition that keeps one order and reads ahead has one key for all.
+func (p *Partition) keyed(r *Record) bool {
+	if p.cfg.Order == OrderPartition {
+		return !p.serial()
+	}
+	return r.Key != nil && p.cfg.Order == OrderKey
+}
+
+func (p *Partition) idOf(r *Record) keyID {
+	if p.cfg.Order == OrderPartition {
+		return keyID{}
+	}
+	return idOf(r.Key)
+}
 
 // keyFor returns the state of a key, new if need be. A settle must follow.
 func (p *Partition) keyFor(id keyID) *key {
@@ -95,7 +112,7 @@ func (p *Partition) newKey(id keyID) *key {
 // updates the counts and forgets a key with nothing left.
 func (p *Partition) settle(k *key) {
 	if k.current == nil {
-		if k.current = k.pick(); k.current != nil {
+		if k.current = k.pick(); k.current != nil && !k.current.running {
 			p.ready.push(k.current, 1+k.loaded.len+k.fresh.len)
 		}
 	}

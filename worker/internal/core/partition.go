@@ -18,6 +18,7 @@ type Partition struct {
 	source source
 	tiers  []*tier // shortest first
 	hold   hold
+	agenda agenda
 
 	keys        map[keyID]*key
 	freeKey     *key
@@ -41,7 +42,7 @@ type Partition struct {
 
 // Counts says what became of a partition's records.
 type Counts struct {
-	Succeeded, Skipped, Retried, DeadLettered, Held, Expired, Junk int64
+	Succeeded, Skipped, Shed, Retried, DeadLettered, Held, Scheduled, Expired, Junk int64
 }
 
 // Status is a partition's state at one moment.
@@ -60,7 +61,7 @@ func (p *Partition) Status() Status {
 		Running:       p.running,
 		WaitingKeys:   p.waitingKeys,
 		HeldRecords:   p.hold.held,
-		BufferedBytes: p.source.bytes + p.hold.bytes + p.outbox.bytes,
+		BufferedBytes: p.source.bytes + p.hold.bytes + p.agenda.bytes + p.outbox.bytes,
 		Recovering:    p.recovering && p.halt == nil,
 	}
 	for _, t := range p.tiers {
@@ -76,6 +77,19 @@ func (p *Partition) Status() Status {
 
 // SetLimits changes the partition's share of memory.
 func (p *Partition) SetLimits(l Limits) { p.limits, p.stirred = l, true }
+
+// SetLookahead changes Config.Lookahead. Under OrderPartition it must stay zero,
+// or stay above zero.
+func (p *Partition) SetLookahead(n int) {
+	if p.serial() && n > 0 {
+		for _, c := range p.calls.all {
+			if c.running {
+				p.leave(c)
+			}
+		}
+	}
+	p.cfg.Lookahead = n
+}
 
 // Halted returns the cause and the cure if the partition has halted. A halted
 // partition reads and starts nothing, but still takes results and snapshots.
@@ -118,7 +132,7 @@ func (p *Partition) Reads(buf []Read) []Read {
 }
 
 func (p *Partition) appendSideReads(buf []Read) []Read {
-	for _, t := range p.tiers {
+	for t := range p.timed {
 		if t.empty() && t.next < t.end && (t.recovering || !p.recovering) {
 			buf = append(buf, Read{t.log, t.next, t.end})
 		}
@@ -154,11 +168,17 @@ func (p *Partition) Next(now time.Time, kinds Kinds) *Call {
 	if p.stirred || !p.wakeAt.IsZero() && !now.Before(p.wakeAt) {
 		p.advanceSides(now)
 	}
+	if len(p.agenda.waiting) > 0 {
+		p.keepAppointments(now)
+	}
 	var c *Call
 	// A serial partition takes turns between its source and its waiting keys.
 	p.source.turn = !p.source.turn
 	if others := p.ready.has(kinds); !serial || p.source.turn || !others {
 		c = p.admitSource(now, kinds&Untried != 0, others)
+	}
+	if c == nil && len(p.agenda.waiting) > 0 {
+		p.keepAppointments(now) // the source may have got far enough just now
 	}
 	if c == nil && p.halt == nil {
 		c = p.ready.pop(kinds)
@@ -170,12 +190,15 @@ func (p *Partition) Next(now time.Time, kinds Kinds) *Call {
 	return c
 }
 
-func (p *Partition) serial() bool { return p.cfg.Lookahead == 0 || p.cfg.Order == OrderPartition }
+func (p *Partition) serial() bool { return p.cfg.Lookahead == 0 }
 
 func (p *Partition) advanceSides(now time.Time) {
 	p.wakeAt = time.Time{}
 	for _, t := range p.tiers {
 		p.admitTier(t, now)
+	}
+	for _, t := range p.agenda.logs {
+		p.admitTimer(t, now)
 	}
 	for len(p.timers) > 0 && !now.Before(p.timers[0].failure.Due) {
 		p.comeDue(p.timers.pop())
@@ -206,8 +229,14 @@ func (p *Partition) wakeBy(t time.Time) {
 // WakeAt returns when Next will have more to do without any event, or zero.
 func (p *Partition) WakeAt() time.Time { return p.wakeAt }
 
-// Ready reports whether a further call is waiting to start.
-func (p *Partition) Ready() bool { return !p.serial() && p.ready.has(AllKinds) }
+// Ready reports whether Next may have a further call to start. Unless the
+// partition is serial, it is sure to.
+func (p *Partition) Ready() bool {
+	if p.serial() {
+		return p.running == 0 && (p.ready.has(AllKinds) || !p.source.empty())
+	}
+	return p.ready.has(AllKinds)
+}
 
 // Urgent reports whether a retry or a key with a queue is waiting to start.
 func (p *Partition) Urgent() bool { return p.ready.urgent() }

@@ -13,6 +13,7 @@ type Record struct {
 	Key       []byte
 	Value     []byte
 	Headers   []retrytopics.Header
+	Due       int64 // Unix milliseconds, once it is delayed, scheduled or deferred
 }
 
 const (
@@ -32,11 +33,13 @@ func (r *Record) payload() int {
 }
 
 func (r *Record) memory() int { return r.payload() + recordOverhead + len(r.Headers)*headerOverhead }
-func (r *Record) wire() int   { return r.payload() + len(r.Headers)*headerFraming }
 
-// detach gives r bytes of its own, so that it stops keeping a whole fetch
+// WireSize returns at least what r's key, value and headers take in a batch.
+func (r *Record) WireSize() int { return r.payload() + len(r.Headers)*headerFraming }
+
+// Detach gives r bytes of its own, so that it stops keeping a whole fetch
 // buffer alive. Null stays null and empty stays empty.
-func (r *Record) detach() {
+func (r *Record) Detach() {
 	buf := make([]byte, 0, r.payload())
 	own := func(b []byte) []byte {
 		if b == nil {

@@ -25,7 +25,7 @@ type Stored struct {
 func (s Stored) commit() (offsets.Commit, error) { return offsets.Parse(s.Committed, s.Metadata) }
 
 // Logs returns the logs that Recover needs, given the commits known so far:
-// the source, the hold log and the tiers, shortest first. Commits can name
+// the source, the hold log, the tiers and any timer logs. Commits can name
 // more tiers, so the caller asks again until it has them all.
 func Logs(cfg Config, stored map[Log]Stored) []Log {
 	if !cfg.usesTiers() {
@@ -38,6 +38,11 @@ func Logs(cfg Config, stored map[Log]Stored) []Log {
 	logs := []Log{Source, Hold}
 	for _, delay := range slices.Compact(slices.Sorted(slices.Values(append(cfg.Schedule.Tiers(), named.Tiers...)))) {
 		logs = append(logs, Tier(delay))
+	}
+	if cfg.Timers {
+		for i := range timerDelays {
+			logs = append(logs, timer(i))
+		}
 	}
 	return logs
 }
@@ -56,7 +61,7 @@ func Recover(cfg Config, limits Limits, stored map[Log]Stored) *Partition {
 
 func (p *Partition) restore(stored map[Log]Stored) error {
 	logs := Logs(p.cfg, stored)
-	if len(logs)-2 > offsets.MaxTiers {
+	if len(logs)-2-count(p.cfg.Timers)*len(timerDelays) > offsets.MaxTiers {
 		return fmt.Errorf("more than %d tiers would be in use; run with the earlier retry schedule until its tiers have drained", offsets.MaxTiers)
 	}
 	p.outbox.topicIDs = map[Log][16]byte{}
@@ -81,6 +86,10 @@ func (p *Partition) restore(stored map[Log]Stored) error {
 		case log == Hold:
 			p.hold.end = s.End
 			p.hold.next, p.hold.passEnd = progress.Offset(), s.End
+		case log.isTimer():
+			p.agenda.logs = append(p.agenda.logs, &tier{
+				input: input{next: progress.Offset()}, log: log, tracker: offsets.NewTracker(progress, p.cfg.MaxHoleBytes), end: s.End,
+			})
 		case !s.Missing:
 			p.tiers = append(p.tiers, &tier{
 				input:      input{next: progress.Offset()},
@@ -118,6 +127,8 @@ func (p *Partition) restoreSource(stored map[Log]Stored) (*offsets.Commit, error
 	case !p.cfg.usesTiers() && (c.Holding || len(c.Tiers) > 0):
 		return nil, errors.New("records are pending in retry topics that this route does not read; " +
 			"run it with its earlier order and side topics until no key is waiting")
+	case !p.cfg.Timers && c.Timing:
+		return nil, errors.New("records are pending in timer topics that this route does not read; set AllowDefer on it until they have run")
 	}
 	if c.Next > s.End {
 		return nil, fmt.Errorf("the group has committed offset %d of %s, which ends at %d; %s",
@@ -167,7 +178,7 @@ func (p *Partition) sideProgress(log Log, s Stored, last *offsets.Commit) (offse
 	default:
 		return c.Progress, nil
 	}
-	if log == Hold && last.Holding || slices.Contains(last.Tiers, time.Duration(log)) {
+	if log == Hold && last.Holding || log.isTimer() && last.Timing || slices.Contains(last.Tiers, time.Duration(log)) {
 		return offsets.Progress{}, fmt.Errorf("records were pending in %s, but %s; to go on with what is left, %s",
 			topic, problem, p.resetCure("--to-current"))
 	}

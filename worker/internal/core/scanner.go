@@ -169,7 +169,7 @@ func (p *Partition) readBack(k *key, r *Record) {
 		return
 	}
 	if err == nil && block.Release == nil {
-		p.load(k, r.Offset, &original)
+		p.load(k, r.Offset, &original, spent(block))
 	}
 	k.next = r.Offset + 1
 	if !k.unread() || k.loadedBytes > p.quota() {

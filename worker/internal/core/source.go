@@ -14,6 +14,8 @@ type source struct {
 	bytes   int // of those
 	turn    bool
 	stalled bool // a limit stopped the last admission
+	claim   claim
+	seen    time.Time // when the run in hand was first looked at, under a delay
 
 	fed   int64 // bytes of all runs so far
 	swept int64 // fed, when calls were last detached
@@ -26,14 +28,17 @@ func (p *Partition) feedSource(run Run) {
 	if span := int64(p.limits.sourceBytes() / 2); s.fed-s.swept > span {
 		for _, c := range p.calls.all {
 			if c.pinned != 0 && c.pinned <= s.swept && !c.running {
-				c.detach()
+				c.Detach()
 				c.pinned = 0
 			}
 		}
 		s.swept = s.fed
 	}
 	s.fed += int64(max(run.Bytes, 1))
-	s.input = input{run.Records, run.Next}
+	s.input, s.seen = input{run.Records, run.Next}, time.Time{}
+	if p.cfg.AtMostOnce && !s.empty() {
+		s.claim.wanted = run.Next
+	}
 	p.passSource()
 }
 
@@ -72,7 +77,7 @@ func (p *Partition) admitSource(now time.Time, mayStart, othersReady bool) (star
 	s, serial := &p.source, p.serial()
 	s.stalled = false
 	for yield := false; !yield && !s.empty() && p.halt == nil; {
-		if !serial && p.ready.untried >= p.cfg.Lookahead || p.cfg.Order == OrderPartition && s.calls > 0 {
+		if !serial && p.ready.untried >= p.cfg.Lookahead || serial && p.cfg.Order == OrderPartition && s.calls > 0 {
 			break
 		}
 		r := &s.records[0]
@@ -80,19 +85,27 @@ func (p *Partition) admitSource(now time.Time, mayStart, othersReady bool) (star
 			if p.outboxFull() || full(p.waitingKeys, p.limits.WaitingKeys) {
 				break
 			}
+			if p.cfg.AtMostOnce && r.Offset >= s.claim.granted || p.cfg.Delay > 0 && p.delayed(r, now) {
+				break
+			}
 			var id keyID
 			var k *key
 			keyed := p.keyed(r)
 			if keyed && (!serial || len(p.keys) > 0) {
-				id = idOf(r.Key)
+				id = p.idOf(r)
 				k = p.keys[id]
 			}
 			// Reading on past a draining key would outrun its handler.
 			yield = serial && othersReady && k != nil && k.waiting && k.heads == 0
 
 			switch {
+			case p.cfg.Scheduled && len(r.Headers) > 0 && p.setAside(r, now):
+				if p.halt != nil {
+					return nil
+				}
+				s.tracker.Pass(r.Offset + 1)
 			case k != nil && k.diverts():
-				diverted := p.divertQueue(k, now) && p.writeHeld(k, r, now)
+				diverted := p.divertQueue(k, now) && p.writeHeld(k, r, nil, now)
 				p.settle(k)
 				if !diverted {
 					return nil
@@ -133,8 +146,13 @@ func (p *Partition) sourceCall(r *Record) *Call {
 	return c
 }
 
-// finishSource marks a source record as finished and forgets it.
-func (p *Partition) finishSource(c *Call) {
+// finishFresh marks a record from the source or a timer log as finished, and
+// forgets it.
+func (p *Partition) finishFresh(c *Call) {
+	if c.log != Source {
+		p.finishTimer(c)
+		return
+	}
 	s := &p.source
 	s.tracker.Finish(c.slot)
 	s.calls--
@@ -146,10 +164,10 @@ func (p *Partition) finishSource(c *Call) {
 // reports false if one cannot go, which halts the partition.
 func (p *Partition) divertQueue(k *key, now time.Time) bool {
 	for k.fresh.len > 0 {
-		if !p.writeHeld(k, &k.fresh.head.Record, now) {
+		if !p.writeHeld(k, &k.fresh.head.Record, k.fresh.head.failure, now) {
 			return false
 		}
-		p.finishSource(k.fresh.pop())
+		p.finishFresh(k.fresh.pop())
 	}
 	return true
 }

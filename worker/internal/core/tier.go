@@ -9,8 +9,8 @@ import (
 	"github.com/keyrail/keyrail/retrytopics"
 )
 
-// A tier is the state of one retry log. Its records all wait the same time,
-// so they become ready in offset order and only the first needs watching.
+// A tier is the state of one retry or timer log. Its records all wait the same
+// time, so they become ready in offset order and only the first needs watching.
 type tier struct {
 	input
 	log     Log
@@ -22,12 +22,27 @@ type tier struct {
 	retired    bool // left by an earlier schedule: read, but not written
 	recovering bool
 	recovered  offsets.Progress
+
+	// Of a timer log: the latest due time that it has brought near, and until
+	// when its due times count as out of order.
+	latest, mixedUntil time.Time
 }
 
-func (t *tier) delay() time.Duration { return time.Duration(t.log) }
+func (t *tier) delay() time.Duration { return t.log.delay() }
+
+// timed yields the tiers and then the timer logs.
+func (p *Partition) timed(yield func(*tier) bool) {
+	for _, logs := range [...][]*tier{p.tiers, p.agenda.logs} {
+		for _, t := range logs {
+			if !yield(t) {
+				return
+			}
+		}
+	}
+}
 
 func (p *Partition) tier(log Log) *tier {
-	for _, t := range p.tiers {
+	for t := range p.timed {
 		if t.log == log {
 			return t
 		}
@@ -95,6 +110,11 @@ func (p *Partition) admitTier(t *tier, now time.Time) {
 		}
 		p.timers.push(p.tierCall(t, r.Offset, &original, block.Failure))
 	}
+	p.passTier(t)
+}
+
+// passTier follows the last record of a run.
+func (p *Partition) passTier(t *tier) {
 	t.tracker.Pass(t.next)
 	t.next = t.tracker.Unread() // what lies below it may be purged at any time
 	p.hungry = p.hungry || t.next < t.end
@@ -102,7 +122,7 @@ func (p *Partition) admitTier(t *tier, now time.Time) {
 
 func (p *Partition) tierCall(t *tier, offset int64, original *Record, failure retrytopics.Failure) *Call {
 	c := p.calls.get(t.log, original)
-	c.detach()
+	c.Detach()
 	c.tier, c.slot, c.failure = t, t.tracker.Start(offset), &failure
 	c.bytes += len(failure.Error)
 	t.bytes += c.bytes
@@ -133,14 +153,14 @@ func (p *Partition) open(log Log, r *Record) (Record, retrytopics.Block, error) 
 	own, b, err := retrytopics.Split(r.Headers)
 	switch {
 	case err != nil:
-	case log == Hold && (r.Key == nil || b.Failure.Cause != ""):
+	case log == Hold && (r.Key == nil || b.Failure.Cause != "" && b.Origin.Due == 0):
 		err = errors.New("it is neither a held record nor a release marker")
-	case log != Hold && b.Failure.Due.IsZero():
+	case log > Source && b.Failure.Due.IsZero(), log.isTimer() && b.Origin.Due <= 0:
 		err = errors.New("it has no due time")
 	case b.Release == nil && (b.Origin.Topic != p.cfg.Names.Source || b.Origin.Partition != p.cfg.Partition):
 		err = errors.New("it comes from another partition")
 	}
-	return Record{b.Origin.Offset, b.Origin.Timestamp, r.Key, r.Value, own}, b, err
+	return Record{b.Origin.Offset, b.Origin.Timestamp, r.Key, r.Value, own, b.Origin.Due}, b, err
 }
 
 // reject deals with a record that open refused. It reports whether the record

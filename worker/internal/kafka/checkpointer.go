@@ -54,7 +54,7 @@ type Seat struct {
 }
 
 // A Checkpointer makes the snapshots of a worker's partitions durable, many in
-// one transaction and one transaction at a time.
+// one transaction and one transaction at a time. A nil one makes none.
 type Checkpointer struct {
 	group    *Group
 	producer producer
@@ -94,10 +94,18 @@ func (g *Group) NewCheckpointer(ctx context.Context, maxBatchBytes func(topic st
 }
 
 // Counts returns how many checkpoints have succeeded and failed.
-func (cp *Checkpointer) Counts() (done, failed int64) { return cp.done.Load(), cp.failed.Load() }
+func (cp *Checkpointer) Counts() (done, failed int64) {
+	if cp == nil {
+		return 0, 0
+	}
+	return cp.done.Load(), cp.failed.Load()
+}
 
 // Request asks for a checkpoint of each seat soon. It does not block.
 func (cp *Checkpointer) Request(seats ...*Seat) {
+	if cp == nil {
+		return
+	}
 	var fresh []*Seat
 	for _, s := range seats {
 		if !s.queued.Load() && !s.queued.Swap(true) {

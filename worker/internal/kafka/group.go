@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/keyrail/keyrail/worker/internal/core"
 )
 
 // GroupOptions says how to take part in the group.
@@ -114,6 +116,11 @@ func (g *Group) explain(err error) error {
 		return nil
 	}
 	return fmt.Errorf("cannot join group %q; %s: %w", g.cluster.opts.Group, cure, err)
+}
+
+// Load is [Cluster.Load].
+func (g *Group) Load(ctx context.Context, cfg core.Config) (map[core.Log]core.Stored, error) {
+	return g.cluster.Load(ctx, cfg)
 }
 
 // Refused delivers an error if the worker can never join.

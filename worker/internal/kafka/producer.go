@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/keyrail/keyrail/worker/internal/core"
 )
 
 const (
@@ -187,7 +189,10 @@ func (p *producer) write(ctx context.Context, shares []*share) error {
 		pending.Add(len(records))
 		for i, w := range s.Writes {
 			r := &records[i]
-			r.Topic, r.Partition, r.Timestamp = w.Log.Topic(s.Names), s.Partition, time.UnixMilli(w.Timestamp)
+			r.Topic, r.Partition, r.Timestamp = w.Topic, w.Partition, time.UnixMilli(w.Timestamp)
+			if w.Log != core.Output {
+				r.Topic, r.Partition = w.Log.Topic(s.Names), s.Partition
+			}
 			r.Key, r.Value, r.Headers = w.Key, w.Value, make([]kgo.RecordHeader, len(w.Headers))
 			for j, h := range w.Headers {
 				r.Headers[j] = kgo.RecordHeader(h)

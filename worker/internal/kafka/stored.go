@@ -108,6 +108,15 @@ func (c *Cluster) stableCommits(ctx context.Context, topics []string, partition 
 	return commits, nil
 }
 
+// End returns the high watermark of a partition.
+func (c *Cluster) End(ctx context.Context, topic string, partition int32) (int64, error) {
+	ends, err := c.listOffsets(ctx, []string{topic}, partition, highWatermark)
+	if err != nil {
+		Signal(c.topology.stale)
+	}
+	return ends[topic], err
+}
+
 // bounds returns the first offset and the high watermark of one partition of
 // each topic.
 func (c *Cluster) bounds(ctx context.Context, topics []string, partition int32) (starts, ends map[string]int64, err error) {

@@ -109,6 +109,20 @@ func (t *topology) refresh(ctx context.Context, names []string) (map[string]*top
 	return found, err
 }
 
+// Watch makes the cluster keep track of topics.
+func (c *Cluster) Watch(ctx context.Context, names []string) error {
+	_, err := c.topology.refresh(ctx, names)
+	return err
+}
+
+// Partitions returns how many partitions a topic had when it was last seen.
+func (c *Cluster) Partitions(name string) int {
+	if t := c.topology.get(name); t != nil {
+		return len(t.leaders)
+	}
+	return 0
+}
+
 // Replaced reports whether the topic with this id has been deleted.
 func (c *Cluster) Replaced(name string, id [16]byte) bool {
 	t := c.topology.get(name)

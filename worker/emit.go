@@ -1,0 +1,149 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/keyrail/keyrail/retrytopics/admin"
+	"github.com/keyrail/keyrail/worker/internal/core"
+	"github.com/keyrail/keyrail/worker/internal/kafka"
+)
+
+// An Output is a record that a handler writes. Its key picks the partition as
+// the Java client does; without a key it keeps the number of its input's.
+type Output struct {
+	Topic      string // one of [Route.Outputs]
+	Key, Value []byte
+	Headers    []Header
+}
+
+// Emit writes a copy of o in the same transaction as r's offset if r succeeds,
+// and otherwise not at all: a read_committed reader sees it once. It does not
+// block, and is safe for concurrent use. Return its error, which is permanent
+// if the record is too large or lacks a key that its topic needs.
+//
+// On a Record that a test has made, it only keeps o for [Record.Emitted].
+func (r *Record) Emit(o Output) error {
+	if r.emitted == nil {
+		r.emitted = new(emission)
+	}
+	return r.emitted.add(o)
+}
+
+// Emitted returns what has been emitted so far in this call.
+func (r *Record) Emitted() []Output {
+	e := r.emitted
+	if e == nil {
+		return nil
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Clone(e.outputs)
+}
+
+// An emission is the output of one call.
+type emission struct {
+	outlets *outlets // nil in a test
+
+	mu      sync.Mutex
+	outputs []Output
+	bytes   int
+	closed  bool
+}
+
+// noEmission is shared by the calls of all routes that have no outputs.
+var noEmission = &emission{outlets: new(outlets)}
+
+func (e *emission) add(o Output) error {
+	record := core.Record{Key: o.Key, Value: o.Value, Headers: o.Headers}
+	size := record.WireSize()
+	if e.outlets != nil {
+		if err := e.outlets.check(o, size); err != nil {
+			return err
+		}
+	}
+	record.Detach()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return errors.New("emit after the call has returned: the record is not written")
+	}
+	if size += batchFraming; e.outlets != nil && e.bytes+size > e.outlets.perCall {
+		return Permanent(fmt.Errorf("one call emits more than %d bytes: emit less, or raise MaxRecordBytes", e.outlets.perCall))
+	}
+	e.outputs, e.bytes = append(e.outputs, Output{o.Topic, record.Key, record.Value, record.Headers}), e.bytes+size
+	return nil
+}
+
+// close ends the call, and returns its output as writes.
+func (e *emission) close(input *Record, now time.Time) []core.Write {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.closed = true
+	writes := make([]core.Write, len(e.outputs))
+	for i, o := range e.outputs {
+		writes[i] = core.Write{
+			Log: core.Output, Topic: o.Topic, Partition: e.outlets.partition(o, input.Partition),
+			Record: core.Record{Timestamp: now.UnixMilli(), Key: o.Key, Value: o.Value, Headers: o.Headers},
+		}
+	}
+	e.outputs = nil
+	return writes
+}
+
+// outlets are the topics that a route's handler may write to.
+type outlets struct {
+	cluster *kafka.Cluster
+	topics  map[string]admin.Output
+	hasher  kgo.TopicPartitioner // which keeps no state for a record with a key
+	perCall int
+}
+
+func openOutlets(ctx context.Context, cluster *kafka.Cluster, topics []string, maxRecordBytes int) (*outlets, error) {
+	o := &outlets{
+		cluster: cluster, topics: map[string]admin.Output{},
+		hasher: kgo.StickyKeyPartitioner(nil).ForTopic(""), perCall: maxRecordBytes + batchFraming,
+	}
+	for _, name := range topics {
+		topic, err := admin.CheckOutput(ctx, cluster.Client(), name)
+		if err != nil {
+			return nil, err
+		}
+		o.topics[name] = topic
+	}
+	return o, cluster.Watch(ctx, topics)
+}
+
+func (o *outlets) emission() *emission {
+	if o == nil {
+		return noEmission
+	}
+	return &emission{outlets: o}
+}
+
+func (o *outlets) check(out Output, size int) error {
+	topic, ok := o.topics[out.Topic]
+	switch {
+	case !ok:
+		return fmt.Errorf("emit to topic %q: add it to the route's Outputs", out.Topic)
+	case size+batchFraming > topic.MaxMessageBytes:
+		return Permanent(fmt.Errorf("emit %d bytes to topic %q: raise its max.message.bytes above %d", size, out.Topic, topic.MaxMessageBytes))
+	case topic.NeedsKey && out.Key == nil:
+		return Permanent(fmt.Errorf("emit to topic %q, which is compacted: give the record a key", out.Topic))
+	}
+	return nil
+}
+
+func (o *outlets) partition(out Output, input int32) int32 {
+	n := max(o.cluster.Partitions(out.Topic), 1)
+	if out.Key == nil {
+		return input % int32(n)
+	}
+	return int32(o.hasher.Partition(&kgo.Record{Key: out.Key}, n))
+}
