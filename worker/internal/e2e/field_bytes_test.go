@@ -96,6 +96,13 @@ func TestAnyBytesSurviveEveryHopAndARestart(t *testing.T) {
 	})
 }
 
+// codecScenario plays in real time: the zstd decoder's finalizer closes a
+// channel, which is fatal if the channel was made on fake time.
+func codecScenario(t *testing.T, play func(*testing.T, *cluster)) {
+	t.Parallel()
+	play(t, realTimeCluster(t))
+}
+
 func TestLargestRecordsReachTheDeadLetterTopicWhole(t *testing.T) {
 	t.Parallel()
 	const (
@@ -120,7 +127,7 @@ func TestLargestRecordsReachTheDeadLetterTopicWhole(t *testing.T) {
 	}
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
-			scenario(t, func(t *testing.T, c *cluster) {
+			codecScenario(t, func(t *testing.T, c *cluster) {
 				g := c.Group(1, worker.Route{Retry: quick.WithLimit(1), Handler: alwaysFail})
 				g.Set(g.Names.Source, fmt.Sprint("max.message.bytes=", test.sourceLimit))
 				producer := c.NewClient(kgo.DefaultProduceTopic(g.Names.Source), kgo.ProducerBatchCompression(test.codec), kgo.ProducerBatchMaxBytes(2*recordLimit))
@@ -198,4 +205,39 @@ func TestCopyOfAnOldRecordDoesNotExpireEarly(t *testing.T) {
 			expectEqual(t, "the time that the handler saw", r.Timestamp.UnixMilli(), sources[r.Offset].Timestamp.UnixMilli())
 		}
 	})
+}
+
+func TestBatchFarLargerThanTheBufferArrivesWholeAcrossARestart(t *testing.T) {
+	t.Parallel()
+	for name, codec := range map[string]kgo.CompressionCodec{
+		"gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+	} {
+		t.Run(name, func(t *testing.T) {
+			codecScenario(t, func(t *testing.T, c *cluster) {
+				g := c.Group(1, worker.Route{Concurrency: 4, Retry: quick, Handler: taking(5 * time.Millisecond)})
+				g.Config.MaxBufferedBytes = 64 << 10
+				producer := c.NewClient(kgo.DefaultProduceTopic(g.Names.Source), kgo.ProducerBatchCompression(codec), kgo.ManualFlushing())
+				sources := traffic(t, 300, 30)
+				for i, r := range sources {
+					r.Value = fmt.Appendf(r.Value, "%3000d", i)
+					r.Headers = []kgo.RecordHeader{{Key: "null"}, {Key: "empty", Value: []byte{}}, {Key: "serial", Value: fmt.Append(nil, i)}}
+					producer.Produce(g.Context(), r, nil)
+				}
+				g.must("produce", producer.Flush(g.Context()))
+				g.Expect(sources...)
+				first := g.Start()
+				g.AwaitFinished(len(sources) / 3)
+				first.Stop()
+				g.Start()
+
+				expectEqual(t, "dead letters", len(g.Finish()), doomed(sources))
+				expectEqual(t, "records finished", g.Ledger.Totals().Finished, len(sources))
+				for _, r := range g.Calls() {
+					if s := sources[r.Offset]; contents(r.Key, r.Value, r.Headers) != contents(s.Key, s.Value, s.Headers) {
+						t.Errorf("attempt %d of offset %d differs from the source", r.Attempt, r.Offset)
+					}
+				}
+			})
+		})
+	}
 }

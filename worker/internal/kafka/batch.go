@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -17,6 +18,16 @@ import (
 const (
 	runRecords = 512
 	runBytes   = 64 << 10
+)
+
+// A batch is swollen if it decompresses to more than swollenFactor times its
+// cursor's read-ahead. It stays compressed, and is decompressed again for each
+// such part of it: otherwise memory would grow with the number of partitions
+// times a size that producers choose.
+const (
+	swollenFactor = 4
+	// swollenAtOnce is how many of them a worker may be decompressing.
+	swollenAtOnce = 2
 )
 
 type abortedTxn = kmsg.FetchResponseTopicPartitionAbortedTransaction
@@ -104,13 +115,19 @@ func (s *scratch) GetRecords(n int) []kgo.Record {
 
 func (*scratch) PutRecords([]kgo.Record) {}
 
-// decode returns a run from the start of the current chunk.
-func (c *Cursor) decode() (core.Run, error) {
+// decode returns a run from the start of the current chunk, with about
+// partBytes of a swollen batch.
+func (c *Cursor) decode(partBytes int) (core.Run, error) {
+	if !c.modest {
+		c.fetcher.swollen <- struct{}{}
+		defer func() { <-c.fetcher.swollen }()
+	}
 	s := c.fetcher.scratch.Get().(*scratch)
 	defer c.fetcher.scratch.Put(s)
 	opts := kgo.ProcessFetchPartitionOpts{IsolationLevel: kgo.ReadCommitted(), Pools: []kgo.Pool{s}}
 	run, from := core.Run{}, c.position
-	measure := func(m kgo.FetchBatchMetrics) { run.Bytes += m.UncompressedBytes }
+	var size int
+	measure := func(m kgo.FetchBatchMetrics) { size = m.UncompressedBytes }
 
 	for ch := &c.current; len(ch.data) > 0 && len(c.records) < runRecords && run.Bytes < runBytes; {
 		f, _ := peek(ch.data)
@@ -119,13 +136,17 @@ func (c *Cursor) decode() (core.Run, error) {
 		if aborted >= 0 {
 			s.batch.AbortedTransactions = ch.aborted[aborted : aborted+1]
 		}
-		opts.Offset = c.position
+		opts.Offset, size = c.position, 0
 		batch, next := kgo.ProcessFetchPartition(opts, &s.batch, c.fetcher.decompressor, measure)
 		if batch.Err == nil && next < f.next {
 			batch.Err = errors.New("it has fewer records than it claims")
 		}
-		if batch.Err == nil {
-			c.records = appendRecords(c.records, batch.Records)
+		taken := batch.Records
+		if batch.Err == nil && len(taken) > 0 {
+			if c.modest = size <= max(partBytes, 2*f.size); !c.modest {
+				taken, size = detachPart(taken, partBytes)
+			}
+			c.records, run.Bytes = appendRecords(c.records, taken), run.Bytes+size
 		}
 		clear(s.records)
 		s.records, s.batch.RecordBatches = s.records[:0], nil
@@ -135,6 +156,10 @@ func (c *Cursor) decode() (core.Run, error) {
 			}
 			return core.Run{}, &BatchError{c.topic, c.position, f.next, batch.Err}
 		}
+		if len(taken) < len(batch.Records) {
+			c.position = c.records[len(c.records)-1].Offset + 1
+			break
+		}
 		if aborted >= 0 && f.control {
 			ch.aborted = slices.Delete(ch.aborted, aborted, aborted+1)
 		}
@@ -142,6 +167,27 @@ func (c *Cursor) decode() (core.Run, error) {
 	}
 	run.Records, run.Next = c.records, c.position
 	return run, nil
+}
+
+// detachPart returns the first records that fit in limit, and at least one, with
+// bytes of their own, and how many those are.
+func detachPart(records []*kgo.Record, limit int) (part []*kgo.Record, size int) {
+	const overhead = 64 // so that a part of empty records is bounded too
+	for i, r := range records {
+		n := overhead + len(r.Key) + len(r.Value)
+		for _, h := range r.Headers {
+			n += overhead + len(h.Key) + len(h.Value)
+		}
+		if i > 0 && size+n > limit {
+			return records[:i], size
+		}
+		size += n
+		r.Key, r.Value = bytes.Clone(r.Key), bytes.Clone(r.Value)
+		for j := range r.Headers {
+			r.Headers[j].Value = bytes.Clone(r.Headers[j].Value)
+		}
+	}
+	return records, size
 }
 
 func appendRecords(to []core.Record, records []*kgo.Record) []core.Record {

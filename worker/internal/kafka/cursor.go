@@ -21,6 +21,7 @@ type Cursor struct {
 	position int64 // where the last run ended
 	current  chunk // the rest of the chunk being decoded
 	records  []core.Record
+	modest   bool // the last batch was not swollen, so the next is unlikely to be
 }
 
 // An OutOfRangeError says that an offset lies outside its log.
@@ -69,7 +70,7 @@ func (c *Cursor) Read(r core.Read, maxBytes int) (run core.Run, ok bool, err err
 			}
 		}
 		// After a seek forward, a whole chunk can lie below the position.
-		if run, err = c.decode(); err != nil || run.Next > r.From {
+		if run, err = c.decode(swollenFactor * maxBytes); err != nil || run.Next > r.From {
 			return run, err == nil, err
 		}
 	}

@@ -45,7 +45,8 @@ type lane struct {
 type fetcher struct {
 	cluster      *Cluster
 	decompressor kgo.Decompressor
-	scratch      sync.Pool // of *scratch
+	scratch      sync.Pool     // of *scratch
+	swollen      chan struct{} // a semaphore for decoding what may be a swollen batch
 
 	mu      sync.Mutex
 	cursors []*Cursor
@@ -81,6 +82,7 @@ type part struct {
 func (f *fetcher) init(c *Cluster) {
 	f.cluster, f.busy = c, map[lane]bool{}
 	f.decompressor = c.client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
+	f.swollen = make(chan struct{}, swollenAtOnce)
 	f.scratch.New = func() any { return new(scratch) }
 }
 
