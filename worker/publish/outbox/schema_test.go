@@ -1,0 +1,19 @@
+package outbox_test
+
+import (
+	_ "embed"
+	"testing"
+
+	"github.com/keyrail/keyrail/worker/publish/outbox"
+)
+
+// Databases hold this table, so the file never changes: a new schema is a new version.
+//
+//go:embed testdata/v1_schema.sql
+var schemaV1 string
+
+func TestSchemaIsVersion1(t *testing.T) {
+	if got, err := outbox.Schema(""); err != nil || got != schemaV1 {
+		t.Errorf("got %v and\n%s", err, got)
+	}
+}
