@@ -39,11 +39,19 @@ func (o *owner) snapshot() {
 	w := o.w
 	o.requested = false
 	last := o.phase == stopping && len(o.calls) == 0
+	if last && o.pending == nil {
+		o.p.Close()
+	}
 	var snapshot *core.Checkpoint
 	if !last || w.plant != noLastCheckpoint {
 		snapshot = o.p.Snapshot(w.now(), w.faultsLeft > 0 && w.oneIn(30))
 	}
 	switch {
+	case snapshot == nil && !last && o.cfg.AtMostOnce && o.phase == working && !o.deposed():
+		// A claim does not change when its records finish.
+		o.saving, w.ledger.durable = false, o.view.snapshot()
+		w.settle()
+		return
 	case snapshot == nil:
 		if o.saving = false; last {
 			o.view.checkHandedOver()

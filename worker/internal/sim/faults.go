@@ -20,6 +20,7 @@ var allFaults = []fault{
 	{"refused checkpoints", func(o *owner) { o.refusals = 1 + o.w.rng.IntN(3) }},
 	{"unknown checkpoint", func(o *owner) { o.loseAck = true }},
 	{"new budget", (*owner).resize},
+	{"new concurrency", (*owner).retune},
 	{"junk", (*owner).writeJunk},
 }
 

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/keyrail/keyrail/offsets"
@@ -11,7 +12,8 @@ import (
 
 // A state is what an owner ought to know of one record.
 type state struct {
-	finished, deadLettered bool
+	finished, deadLettered, succeeded bool
+	scheduled                         time.Duration // when its header or its last deferral has it due, or zero
 
 	last progress // after its last failure
 	kept progress // after its last failure that called for a tier
@@ -35,6 +37,9 @@ type ledger struct {
 	offsets     map[core.Log]int64 // committed, markers or not
 	copied      []bool             // a checkpoint has put it in a tier or the hold log
 	letters     []int
+	outputs     []int
+	covered     []bool // by the source's last commit
+	called      []bool
 
 	history []attempt
 }
@@ -51,6 +56,10 @@ func (l *ledger) init(w *world) {
 	*l = ledger{
 		w: w, byOffset: make(map[int64]*record, n), lastOf: map[string]int{}, offsets: map[core.Log]int64{},
 		durable: make([]state, n), copied: make([]bool, n), letters: make([]int, n),
+		outputs: make([]int, n), covered: make([]bool, n), called: make([]bool, n),
+	}
+	for i := range w.records {
+		l.durable[i].scheduled = w.records[i].due
 	}
 }
 
@@ -66,9 +75,13 @@ func (l *ledger) produced(r *record) {
 	l.visible++
 }
 
-// original returns the source record that a write is a copy of, or nil for a
-// release marker.
+// original returns the source record that a write is a copy or the output of,
+// or nil for a release marker.
 func (l *ledger) original(w core.Write) *record {
+	if w.Log == core.Output {
+		offset, _ := strconv.ParseInt(string(w.Value), 10, 64)
+		return l.byOffset[offset]
+	}
 	own, block, err := retrytopics.Split(w.Headers)
 	if err == nil && block.Release != nil {
 		return nil
@@ -92,6 +105,10 @@ func (l *ledger) committed(cp *checkpoint, commits []core.Commit) {
 		id := cp.Writes[i].Log
 		switch r := l.w.broker.log(id).from(offset)[0].copyOf; {
 		case r == nil:
+		case id == core.Output:
+			if l.outputs[r.index]++; l.outputs[r.index] > 1 {
+				l.w.fail(WrittenOnce, "%v has its output twice", r)
+			}
 		case id != core.DLQ:
 			l.copied[r.index] = true
 		default:
@@ -112,7 +129,7 @@ func (l *ledger) checkCovered(source core.Commit) {
 	}
 	pending := make([]bool, l.visible)
 	for _, side := range l.w.broker.logs {
-		if side.id != core.Source && side.id != core.DLQ {
+		if side.id != core.Source && side.id != core.DLQ && side.id != core.Output {
 			entries := side.from(l.offsets[side.id])
 			for i := range entries {
 				if e := &entries[i]; e.copyOf != nil && e.committed() {
@@ -121,8 +138,10 @@ func (l *ledger) checkCovered(source core.Commit) {
 			}
 		}
 	}
-	for i := 0; i < l.visible && l.w.records[i].Offset < c.Next; i++ {
-		if r := &l.w.records[i]; !l.durable[i].finished && !pending[i] && !slices.Contains(c.Holes, r.Offset) {
+	for i := range l.visible {
+		r := &l.w.records[i]
+		l.covered[i] = r.Offset < c.Next && !slices.Contains(c.Holes, r.Offset)
+		if l.covered[i] && !l.durable[i].finished && !pending[i] && !l.w.config.AtMostOnce {
 			l.w.fail(NoLoss, "a commit covers %v, which is neither finished nor copied", r)
 		}
 	}
@@ -135,11 +154,15 @@ func (l *ledger) firstUnfinished() *record {
 	return nil
 }
 
-// checkLetters checks, at the end, that the DLQ has just the records given up.
+// checkLetters checks, at the end, that the DLQ has just the records given up,
+// and the output just that of the successes.
 func (l *ledger) checkLetters() {
 	for i, s := range l.durable {
 		if s.deadLettered != (l.letters[i] > 0) {
 			l.w.fail(WrittenOnce, "%v has %d dead letters, and given up is %t", &l.w.records[i], l.letters[i], s.deadLettered)
+		}
+		if r := &l.w.records[i]; (s.succeeded && r.emits) != (l.outputs[i] > 0) {
+			l.w.fail(WrittenOnce, "%v has %d outputs, and success is %t", r, l.outputs[i], s.succeeded)
 		}
 	}
 }

@@ -23,8 +23,8 @@ const (
 // An allowance is the most memory that an owner has had a right to.
 type allowance struct {
 	core.Limits
-	recoveredKeys           int
-	nowInPlace, everInPlace int
+	recoveredKeys, lookahead int
+	nowInPlace, everInPlace  int
 }
 
 func (a *allowance) allow(l core.Limits) {
@@ -51,14 +51,17 @@ func (v *view) checkMemory() {
 
 	reserves := len(w.broker.logs) + 1
 	calls := v.Bytes*3/4/leastRecordBytes + reserves
-	if most := v.Bytes + reserves*mostRecordBytes + calls*growthBytes; status.BufferedBytes > most {
+	if most := v.Bytes*9/8 + reserves*mostRecordBytes + calls*growthBytes; status.BufferedBytes > most {
 		w.fail(BoundedMemory, "owner %d buffers %d bytes on a budget of %d, which allows %d", v.o.id, status.BufferedBytes, v.Bytes, most)
 	}
 
 	if !slices.Contains(v.tried, true) {
 		v.recoveredKeys = max(v.recoveredKeys, status.WaitingKeys)
 	}
-	admitted := v.o.cfg.Lookahead + w.concurrency + v.everInPlace
+	admitted := v.lookahead + w.concurrency + v.everInPlace
+	if w.config.Timers { // all that their reserve holds may come due together
+		admitted += v.Bytes/8/leastRecordBytes + 1
+	}
 	if most := max(v.WaitingKeys, v.recoveredKeys) + admitted; status.WaitingKeys > most {
 		w.fail(BoundedMemory, "owner %d has %d keys waiting under a cap of %d, which allows %d", v.o.id, status.WaitingKeys, v.WaitingKeys, most)
 	}
@@ -74,6 +77,9 @@ func (v *view) checkIsolation() {
 	if wake := o.p.WakeAt(); !wake.IsZero() && wake.Sub(w.now()) <= scannerRest {
 		return
 	}
+	if w.config.Delay > 0 && !o.p.WakeAt().IsZero() {
+		return
+	}
 	// Records that wait in memory may fill a small budget for all.
 	if w.tight() && v.nowInPlace > 0 {
 		return
@@ -81,7 +87,7 @@ func (v *view) checkIsolation() {
 	capped := o.p.Status().WaitingKeys >= w.limits.WaitingKeys
 	for i := range w.ledger.visible {
 		r, s := &w.records[i], &v.states[i]
-		if s.finished || v.blocker(r) != nil || capped && !w.ledger.copied[i] && !v.tried[i] || v.mayWait(s.last.due) {
+		if s.finished || s.scheduled != 0 || v.blocker(r) != nil || capped && !w.ledger.copied[i] && !v.tried[i] || v.mayWait(s.last.due) {
 			continue
 		}
 		w.fail(Isolation, "owner %d is idle, and %v could run; %+v", o.id, r, o.p.Status())

@@ -30,7 +30,12 @@ type openTxn struct {
 
 func (e *entry) committed() bool { return !e.marker && (e.txn == nil || e.txn.state == committed) }
 
-func (l *log) String() string { return l.id.Topic(names) }
+func (l *log) String() string {
+	if l.id == core.Output {
+		return "output"
+	}
+	return l.id.Topic(names)
+}
 
 func (l *log) append(e entry) int64 {
 	e.Offset = l.end

@@ -50,7 +50,8 @@ type owner struct {
 
 type call struct {
 	*core.Call
-	record *record
+	record    *record
+	followers []*core.Call
 }
 
 func (w *world) startOwner(p *process) {
@@ -107,6 +108,9 @@ func (o *owner) react() {
 	if o.phase == working {
 		o.dispatch()
 		o.refreshReads()
+		if o.p.WantsEnd() {
+			o.listEnd()
+		}
 	}
 	if !o.deposed() {
 		o.heedWarnings()
@@ -128,7 +132,7 @@ func (o *owner) dispatch() {
 	for {
 		var c *core.Call
 		switch {
-		case len(o.calls) == o.w.concurrency || o.deposed():
+		case len(o.calls) >= o.w.concurrency || o.deposed():
 			o.p.Next(now, 0)
 		case !o.guard.Down():
 			c = o.p.Next(now, core.AllKinds)
@@ -169,7 +173,12 @@ func (o *owner) wakeBy(t time.Time) {
 
 func (o *owner) start(started *core.Call) {
 	w := o.w
-	c := &call{started, o.view.started(started)}
+	if w.batch > 0 && !o.guard.Down() && w.oneIn(8) { // it does not suit the batch
+		o.p.Withdraw(started)
+		return
+	}
+	c := &call{Call: started, record: o.view.started(started)}
+	o.follow(c)
 	o.calls, w.lastCall = append(o.calls, c), w.elapsed
 	if c.record != nil {
 		outcome, took := w.handle(c.record)
@@ -184,14 +193,22 @@ func (o *owner) finish(c *call, outcome core.Outcome) {
 		return
 	}
 	o.calls = slices.Delete(o.calls, i, i+1)
-	now := o.w.now()
-	o.view.checkIntact(c.record, &c.Record)
-	if o.w.guarded && (outcome.Verdict != core.Succeeded || !o.guard.Calm()) {
-		outcome.Verdict = o.guard.Judge(c.Call, outcome, now)
+	if outcome.Verdict == core.Cancelled && o.cfg.AtMostOnce {
+		outcome.Verdict = core.Failed
 	}
-	fate, wait := o.p.Finish(c.Call, outcome, now)
-	o.view.ended(c.record, outcome, fate, wait)
+	o.finishBatch(c, outcome)
 	o.react()
+}
+
+func (o *owner) finishOne(c *core.Call, r *record, outcome core.Outcome) {
+	now := o.w.now()
+	o.view.checkIntact(r, &c.Record)
+	outcome.Outputs = output(r)
+	if o.w.guarded && (outcome.Verdict != core.Succeeded || !o.guard.Calm()) {
+		outcome.Verdict = o.guard.Judge(c, outcome, now)
+	}
+	fate, wait := o.p.Finish(c, outcome, now)
+	o.view.ended(r, outcome, fate, wait)
 }
 
 func (o *owner) cancelCalls() {

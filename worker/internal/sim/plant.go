@@ -24,6 +24,9 @@ const (
 	noByteBudget
 	noKeyCap
 	oneWaitingKey
+	noWaitForSource
+	noDelay
+	noClaim
 )
 
 func (p plant) commits(commits []core.Commit) []core.Commit {
@@ -48,8 +51,13 @@ func (p plant) time(now time.Time) time.Time {
 }
 
 func (p plant) config(cfg core.Config) core.Config {
-	if p == noKeyOrder {
+	switch p {
+	case noKeyOrder:
 		cfg.Order = core.OrderNone
+	case noDelay:
+		cfg.Delay = 0
+	case noClaim:
+		cfg.AtMostOnce = false
 	}
 	return cfg
 }

@@ -27,6 +27,7 @@ type scenario struct {
 	schedules   []retrytopics.Schedule // each new worker takes one
 	mixedOrders bool                   // and key order or none
 	concurrency int
+	batch       int // the most records of a key in one call, or zero
 	guarded     bool
 	limits      core.Limits
 
@@ -44,8 +45,8 @@ type scenario struct {
 func (s *scenario) tight() bool { return s.limits.Bytes < ample || s.config.MaxHoleBytes != 0 }
 
 func (s *scenario) String() string {
-	return fmt.Sprintf("%d records, %+v, schedules %v, mixed orders %t, concurrency %d, guarded %t, %+v, outages %v",
-		len(s.records), s.config, s.schedules, s.mixedOrders, s.concurrency, s.guarded, s.limits, s.outages)
+	return fmt.Sprintf("%d records, %+v, schedules %v, mixed orders %t, concurrency %d, batch %d, guarded %t, %+v, outages %v",
+		len(s.records), s.config, s.schedules, s.mixedOrders, s.concurrency, s.batch, s.guarded, s.limits, s.outages)
 }
 
 // drawScenario leaves each feature out of many runs, because one kind of
@@ -96,6 +97,7 @@ func drawScenario(rng *rand.Rand) scenario {
 		from := time.Duration(rng.IntN(1000)) * ms
 		s.outages = append(s.outages, outage{from, from + pick(rng, 50*ms, time.Second, 6*time.Second), pick(rng, core.Failed, core.Unavailable)})
 	}
+	drawFeatures(rng, &s)
 	return s
 }
 

@@ -72,6 +72,9 @@ func TestPlantedDefectsAreCaught(t *testing.T) {
 		{"no byte budget", noByteBudget, BoundedMemory},
 		{"no cap on waiting keys", noKeyCap, BoundedMemory},
 		{"one waiting key stops the source", oneWaitingKey, Isolation},
+		{"a scheduled record overtakes unread ones", noWaitForSource, KeyOrder},
+		{"no delay", noDelay, NeverEarly},
+		{"a call before its commit", noClaim, AtMostOnce},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			t.Parallel()

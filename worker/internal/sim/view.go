@@ -33,26 +33,16 @@ func (l *ledger) resume(o *owner) *view {
 	if o.cfg.Tiers && o.cfg.Order != core.OrderPartition {
 		v.tiers = o.cfg.Schedule.Tiers()
 	}
+	for i, covered := range l.covered {
+		// What an earlier owner committed and did not get to is lost.
+		v.states[i].finished = v.states[i].finished || covered && o.cfg.AtMostOnce
+	}
+	v.lookahead = o.cfg.Lookahead
 	v.allow(l.w.limits)
 	return v
 }
 
 func (v *view) snapshot() []state { return slices.Clone(v.states) }
-
-// blocker returns the unfinished record that r has to wait for, or nil.
-func (v *view) blocker(r *record) *record {
-	before := r.previous
-	switch {
-	case v.w.mixedOrders || v.o.cfg.Order == core.OrderNone:
-		return nil
-	case v.o.cfg.Order == core.OrderPartition:
-		before = r.index - 1
-	}
-	if before < 0 || v.states[before].finished {
-		return nil
-	}
-	return &v.w.records[before]
-}
 
 // started checks a call that starts now, and returns its record.
 func (v *view) started(c *core.Call) *record {
@@ -71,7 +61,10 @@ func (v *view) started(c *core.Call) *record {
 	if v.tried[r.index] {
 		least = s.last
 	}
+	due := max(least.due, s.scheduled, r.arrives+w.config.Delay)
 	switch {
+	case w.config.AtMostOnce && (w.ledger.called[r.index] || !w.ledger.covered[r.index]):
+		w.fail(AtMostOnce, "owner %d runs %v, which has run or is not committed", id, r)
 	case s.finished && v.tried[r.index]:
 		w.fail(NoRepeats, "owner %d runs %v, which it has finished", id, r)
 	case s.finished:
@@ -80,13 +73,13 @@ func (v *view) started(c *core.Call) *record {
 		w.fail(KeyOrder, "owner %d runs %v twice at once", id, r)
 	case v.blocker(r) != nil:
 		w.fail(KeyOrder, "owner %d runs %v before %v is finished", id, r, v.blocker(r))
-	case w.elapsed < least.due:
-		w.fail(NeverEarly, "owner %d runs %v, which is due at %v", id, r, least.due)
+	case w.elapsed < due:
+		w.fail(NeverEarly, "owner %d runs %v, which is due at %v", id, r, due)
 	case spent < least.attempts || spent > s.last.attempts:
 		w.fail(Faithful, "owner %d counts %d spent attempts of %v, not %d to %d", id, spent, r, least.attempts, s.last.attempts)
 	}
 	s.last.attempts = spent
-	v.running[r.index], v.tried[r.index] = true, true
+	v.running[r.index], v.tried[r.index], w.ledger.called[r.index] = true, true, true
 	return r
 }
 
@@ -109,7 +102,12 @@ func (v *view) ended(r *record, o core.Outcome, fate core.Fate, wait time.Durati
 		w.fail(Faithful, "%v has fate %d after verdict %d and %d attempts, not %d", r, fate, o.Verdict, s.last.attempts, want)
 	}
 	if fate != core.Retrying {
-		s.finished, s.deadLettered = fate != core.Unfinished, fate == core.DeadLettered
+		if o.Verdict == core.Deferred {
+			s.scheduled, s.last.due = o.Until.Sub(epoch), 0
+			s.kept = s.last
+		} else {
+			s.finished, s.deadLettered, s.succeeded = fate != core.Unfinished, fate == core.DeadLettered, o.Verdict == core.Succeeded
+		}
 		v.setInPlace(r, false)
 		return
 	}
@@ -130,7 +128,7 @@ func (v *view) ended(r *record, o core.Outcome, fate core.Fate, wait time.Durati
 func (v *view) fate(s *state, verdict core.Verdict) (fate core.Fate, delay time.Duration) {
 	cfg := &v.o.cfg
 	switch verdict {
-	case core.Succeeded, core.Skipped:
+	case core.Succeeded, core.Skipped, core.Deferred:
 		return core.Done, 0
 	case core.Cancelled:
 		return core.Unfinished, 0
@@ -150,11 +148,17 @@ func (v *view) fate(s *state, verdict core.Verdict) (fate core.Fate, delay time.
 }
 
 // checkHandedOver checks that an owner which stops in good order leaves the
-// next one nothing to repeat.
+// next one nothing to repeat, and loses nothing.
 func (v *view) checkHandedOver() {
+	l := &v.w.ledger
 	for i, s := range v.states {
-		if s.finished && !v.w.ledger.durable[i].finished {
-			v.w.fail(NoRepeats, "owner %d has stopped, and no checkpoint covers %v", v.o.id, &v.w.records[i])
+		switch r := &v.w.records[i]; {
+		case !v.o.cfg.AtMostOnce:
+			if s.finished && !l.durable[i].finished {
+				v.w.fail(NoRepeats, "owner %d has stopped, and no checkpoint covers %v", v.o.id, r)
+			}
+		case l.covered[i] && !s.finished && !v.o.deposed():
+			v.w.fail(NoLoss, "owner %d has stopped, and its commit covers %v, which has not run", v.o.id, r)
 		}
 	}
 }

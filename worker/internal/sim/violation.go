@@ -8,7 +8,7 @@ import (
 // A Promise is something that every run must keep.
 type Promise string
 
-// The eight promises, and two more that they take for granted.
+// The eight promises, one that a route can choose, and two taken for granted.
 const (
 	NoLoss        Promise = "no loss"
 	KeyOrder      Promise = "key order"
@@ -19,8 +19,9 @@ const (
 	BoundedMemory Promise = "bounded memory"
 	WrittenOnce   Promise = "written once"
 
-	Faithful Promise = "records, attempts and fates are as specified"
-	Finishes Promise = "the run finishes"
+	AtMostOnce Promise = "at most once, where that replaces no loss"
+	Faithful   Promise = "records, attempts and fates are as specified"
+	Finishes   Promise = "the run finishes"
 )
 
 // A Violation is a broken promise.

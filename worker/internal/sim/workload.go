@@ -11,7 +11,9 @@ import (
 type record struct {
 	core.Record
 	arrives time.Duration
+	due     time.Duration  // that its header gives, or zero
 	script  []core.Outcome // of its next calls; those after them succeed
+	emits   bool           // an output when it succeeds
 
 	index    int
 	previous int // the index of its key's record before it, or -1
@@ -62,5 +64,8 @@ func (w *world) handle(r *record) (core.Outcome, time.Duration) {
 	}
 	next := r.script[0]
 	r.script = r.script[1:]
+	if next.Verdict == core.Deferred {
+		next.Until, next.After = w.now().Add(next.After), 0
+	}
 	return next, took
 }
