@@ -19,8 +19,6 @@ const (
 	// recoveryPatience is how long a partition may fail to recover before it
 	// counts as halted. It outlasts a dead worker's open transaction.
 	recoveryPatience = 30 * time.Second
-	// loadTimeout bounds one reading of a partition's commits.
-	loadTimeout = 30 * time.Second
 )
 
 // A partition is one assignment of a source partition to this worker. Its
@@ -97,9 +95,7 @@ type unfitError struct{ error }
 
 // recover returns a new tenure, which has yet to read its side topics.
 func (p *partition) recover() (*tenure, error) {
-	ctx, cancel := context.WithTimeout(p.ctx, loadTimeout)
-	defer cancel()
-	r, cluster, began := p.route, p.member.cluster, time.Now()
+	ctx, r, cluster, began := p.ctx, p.route, p.member.cluster, time.Now()
 	stored, err := p.member.group.Load(ctx, r.coreConfig(p.number))
 	if err != nil {
 		return nil, err

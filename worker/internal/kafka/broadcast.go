@@ -66,20 +66,12 @@ func (b *Broadcast) Join() error {
 // started is read from its beginning, and one that is rebuilt from its end.
 func (b *Broadcast) Load(ctx context.Context, cfg core.Config) (map[core.Log]core.Stored, error) {
 	c, name := b.cluster, cfg.Names.Source
-	topics, err := c.topology.refresh(ctx, []string{name})
-	if err != nil {
-		return nil, err
+	stored, err := c.Load(ctx, cfg)
+	s := stored[core.Source]
+	if err != nil || s.Missing {
+		return stored, err
 	}
-	t := topics[name]
-	if t == nil || int(cfg.Partition) >= len(t.leaders) {
-		return map[core.Log]core.Stored{core.Source: {Missing: true}}, nil
-	}
-	starts, ends, err := c.bounds(ctx, []string{name}, cfg.Partition)
-	if err != nil {
-		return nil, err
-	}
-	s := core.Stored{Committed: -1, TopicID: t.id, Start: starts[name], End: ends[name]}
-	tp := topicPartition{name, t.id, cfg.Partition}
+	tp := topicPartition{name, s.TopicID, cfg.Partition}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if start, ok := b.starts[tp]; ok {

@@ -42,6 +42,7 @@ type Cluster struct {
 	poller   *kgo.Client // for long polls, which block their connection
 	topology topology
 	fetcher  fetcher
+	loader   loader
 }
 
 // Connect returns a cluster once one of its brokers has answered.

@@ -259,8 +259,7 @@ func (f *fetcher) diagnose(c *Cursor, offset int64, cause error, failures int) e
 	code, fromBroker := errors.AsType[*kerr.Error](cause)
 	switch {
 	case errors.Is(cause, kerr.OffsetOutOfRange):
-		starts, ends, err := f.cluster.bounds(f.cluster.ctx, []string{c.topic}, c.partition)
-		if start, end := starts[c.topic], ends[c.topic]; err == nil && (offset < start || offset > end) {
+		if start, end, err := f.cluster.bounds(f.cluster.ctx, c.topic, c.partition); err == nil && (offset < start || offset > end) {
 			return &OutOfRangeError{Topic: c.topic, Offset: offset, Start: start, End: end}
 		}
 	case errors.Is(cause, kerr.TopicAuthorizationFailed):
