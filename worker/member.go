@@ -49,7 +49,7 @@ func join(ctx context.Context, cfg *Config, routes []*route) (_ *member, err err
 	m := &member{cfg: cfg, routes: routes, ctx: context.WithoutCancel(ctx)}
 	m.cluster, err = kafka.Connect(ctx, kafka.Options{
 		Brokers: cfg.Brokers, Group: cfg.Group, ClientOptions: cfg.ClientOptions,
-		MaxBatchBytes: 4 * cfg.MaxRecordBytes, Logger: cfg.Logger,
+		MaxBatchBytes: 4 * cfg.MaxRecordBytes, SpareBytes: cfg.MaxBufferedBytes / 4, Logger: cfg.Logger,
 	})
 	if err != nil {
 		return nil, err

@@ -21,9 +21,10 @@ const (
 )
 
 // A batch is swollen if it decompresses to more than swollenFactor times its
-// cursor's read-ahead. It stays compressed, and is decompressed again for each
-// such part of it: otherwise memory would grow with the number of partitions
-// times a size that producers choose.
+// cursor's read-ahead. Memory must not grow with the number of partitions times
+// a size that producers choose, so all cursors share Options.SpareBytes for
+// such batches. That is enough while handlers keep up. Beyond it a batch stays
+// compressed, and is decompressed again for each part of it.
 const (
 	swollenFactor = 4
 	// swollenAtOnce is how many of them a worker may be decompressing.
@@ -143,7 +144,7 @@ func (c *Cursor) decode(partBytes int) (core.Run, error) {
 		}
 		taken := batch.Records
 		if batch.Err == nil && len(taken) > 0 {
-			if c.modest = size <= max(partBytes, 2*f.size); !c.modest {
+			if c.modest = size <= max(partBytes, 2*f.size); !c.modest && !c.borrow(size) {
 				taken, size = detachPart(taken, partBytes)
 			}
 			c.records, run.Bytes = appendRecords(c.records, taken), run.Bytes+size
@@ -167,6 +168,23 @@ func (c *Cursor) decode(partBytes int) (core.Run, error) {
 	}
 	run.Records, run.Next = c.records, c.position
 	return run, nil
+}
+
+// borrow takes spare bytes until the next Read, if there are that many.
+func (c *Cursor) borrow(size int) bool {
+	if c.fetcher.spare.Add(-int64(size)) < 0 {
+		c.fetcher.spare.Add(int64(size))
+		return false
+	}
+	c.borrowed += int64(size)
+	return true
+}
+
+func (c *Cursor) repay() {
+	if c.borrowed > 0 {
+		c.fetcher.spare.Add(c.borrowed)
+		c.borrowed = 0
+	}
 }
 
 // detachPart returns the first records that fit in limit, and at least one, with

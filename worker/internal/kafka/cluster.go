@@ -25,7 +25,9 @@ type Options struct {
 	ClientOptions []kgo.Opt
 	// MaxBatchBytes is the most that a fetched batch may decompress to.
 	MaxBatchBytes int
-	Logger        *slog.Logger
+	// SpareBytes is for keeping large batches decompressed.
+	SpareBytes int
+	Logger     *slog.Logger
 }
 
 // A Cluster is a worker's connection to Kafka. It and all that it returns are

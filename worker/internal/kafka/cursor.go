@@ -21,7 +21,8 @@ type Cursor struct {
 	position int64 // where the last run ended
 	current  chunk // the rest of the chunk being decoded
 	records  []core.Record
-	modest   bool // the last batch was not swollen, so the next is unlikely to be
+	borrowed int64 // of the fetcher's spare bytes, for the last run
+	modest   bool  // the last batch was not swollen, so the next is unlikely to be
 }
 
 // An OutOfRangeError says that an offset lies outside its log.
@@ -47,6 +48,7 @@ func (c *Cluster) Open(topic string, id [16]byte, partition int32, notify func()
 
 // Close stops the cursor's fetches.
 func (c *Cursor) Close() {
+	c.repay()
 	f := c.fetcher
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -61,6 +63,7 @@ func (c *Cursor) Close() {
 // An error is an [*OutOfRangeError], a [*BatchError], or a refusal by the broker
 // that lasts until a later fetch succeeds.
 func (c *Cursor) Read(r core.Read, maxBytes int) (run core.Run, ok bool, err error) {
+	c.repay()
 	clear(c.records)
 	c.records = c.records[:0]
 	for {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -46,6 +47,7 @@ type fetcher struct {
 	cluster      *Cluster
 	decompressor kgo.Decompressor
 	scratch      sync.Pool     // of *scratch
+	spare        atomic.Int64  // bytes for whole swollen batches
 	swollen      chan struct{} // a semaphore for decoding what may be a swollen batch
 
 	mu      sync.Mutex
@@ -82,6 +84,7 @@ type part struct {
 func (f *fetcher) init(c *Cluster) {
 	f.cluster, f.busy = c, map[lane]bool{}
 	f.decompressor = c.client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
+	f.spare.Store(int64(c.opts.SpareBytes))
 	f.swollen = make(chan struct{}, swollenAtOnce)
 	f.scratch.New = func() any { return new(scratch) }
 }
