@@ -47,7 +47,10 @@ Start with 'keyrail demo', which needs no broker.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newRunCommand(), newDemoCommand(), newDevCommand())
+	root.AddCommand(newRunCommand(), newDemoCommand(), newBenchCommand(), newDevCommand())
+	root.AddCommand(newProduceCommand())
+	root.AddCommand(newExportCommand())
+	root.AddCommand(newOutboxCommand())
 	return root
 }
 

@@ -1,0 +1,128 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/jsonl"
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/scan"
+	"github.com/keyrail/keyrail/retrytopics"
+)
+
+type exportOptions struct {
+	brokers   []string
+	scope     scan.Range
+	positions bool
+}
+
+func newExportCommand() *cobra.Command {
+	o := exportOptions{scope: scan.Range{To: scan.Bound{Offset: math.MaxInt64}}}
+	cmd := &cobra.Command{
+		Use:   "export --brokers HOST:PORT --topic T",
+		Short: "Write a range of a topic as JSON Lines",
+		Long: `Export writes a topic's committed records to standard output, one partition
+after another, and stops at the end that the topic had when it began. It joins
+no group and commits nothing. 'keyrail produce' sends its lines back with the
+same key, value and headers, byte for byte.`,
+		Example: "  keyrail export --brokers localhost:9092 --topic orders --from 2030-01-31T09:00:00Z > orders.jsonl",
+		Args:    noArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := o.check(); err != nil {
+				return err
+			}
+			return failed(o.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr()))
+		},
+	}
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.VarP(listFlag{&o.brokers, "HOST:PORT", checkHostPort}, "brokers", "b", "brokers to start from, separated by commas")
+	f.StringVarP(&o.scope.Topic, "topic", "t", "", "`name` of the topic")
+	f.Int32SliceVarP(&o.scope.Partitions, "partition", "p", nil, "`numbers` of the partitions, separated by commas (default all)")
+	f.Func("from", "first `offset`, or an RFC 3339 time (default the start)", setBound(&o.scope.From))
+	f.Func("to", "`offset` or RFC 3339 time to stop before (default the end)", setBound(&o.scope.To))
+	f.BoolVar(&o.positions, "positions", false, "add each record's topic, partition, offset and timestamp")
+	return cmd
+}
+
+func setBound(bound *scan.Bound) func(string) error {
+	return func(text string) error {
+		if offset, err := strconv.ParseInt(text, 10, 64); err == nil && offset >= 0 {
+			*bound = scan.Bound{Offset: offset}
+			return nil
+		}
+		at, err := time.Parse(time.RFC3339, text)
+		if err != nil {
+			return errors.New("use an offset, or a time with its zone such as 2030-01-31T09:00:00Z")
+		}
+		*bound = scan.Bound{Time: at}
+		return nil
+	}
+}
+
+func (o *exportOptions) check() error {
+	switch from, to := o.scope.From, o.scope.To; {
+	case len(o.brokers) == 0:
+		return errors.New("missing --brokers HOST:PORT")
+	case o.scope.Topic == "":
+		return errors.New("missing --topic NAME")
+	case from.Time.IsZero() == to.Time.IsZero() && (from.Offset > to.Offset || from.Time.After(to.Time)):
+		return errors.New("--from is after --to: swap them")
+	}
+	return retrytopics.CheckName(o.scope.Topic)
+}
+
+func (o *exportOptions) run(ctx context.Context, stdout, stderr io.Writer) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(o.brokers...), kgo.ClientID("keyrail"), kgo.DisableClientMetrics(),
+		kgo.MetadataMinAge(250*time.Millisecond))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	spans, err := scan.Resolve(ctx, client, o.scope)
+	if err != nil {
+		return err
+	}
+	written, err := o.write(ctx, client, spans, stdout, stderr)
+	if err != nil {
+		if ctx.Err() != nil {
+			err = errInterrupted
+		}
+		return fmt.Errorf("the export is incomplete after %s: %w", countRecords(written), err)
+	}
+	fmt.Fprintf(stderr, "exported %s from %s\n", countRecords(written), o.scope.Topic)
+	return nil
+}
+
+func (o *exportOptions) write(ctx context.Context, client *kgo.Client, spans []scan.Span, stdout, stderr io.Writer) (int64, error) {
+	var written atomic.Int64
+	var most int64
+	for _, span := range spans {
+		most += span.End - span.Start
+	}
+	defer showProgress(stderr, func() string { return fmt.Sprintf("exported %d of at most %s", written.Load(), countRecords(most)) })()
+
+	out := bufio.NewWriterSize(stdout, 64<<10)
+	lines := jsonl.NewWriter(out, o.positions)
+	var err error
+	for i := 0; i < len(spans) && err == nil; i++ {
+		err = spans[i].Read(ctx, client, func(r *kgo.Record) error {
+			written.Add(1)
+			return lines.Write(r)
+		})
+	}
+	// After a failure too, so that the output ends with a whole line.
+	if flushErr := out.Flush(); err == nil {
+		err = flushErr
+	}
+	return written.Load(), err
+}
