@@ -10,7 +10,7 @@ RACE = $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
 # cannot see, and they mostly wait, so more run at once than there are cores.
 TEST = $(GO) test $(RACE) -count=1 -parallel 12 -timeout 8m
 
-.PHONY: test test-integration kafka-up kafka-down lint
+.PHONY: test test-integration chaos chaos-short memory kafka-up kafka-down lint bench
 
 # Every test, on an in-process broker. Needs only Go.
 test:
@@ -23,16 +23,49 @@ test-integration:
 	$(KAFKA) start && \
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(TEST) -tags $(ALL_TAGS) ./worker/internal/e2e/...
 
+# Random faults of workers, networks and brokers, on a three-node Kafka of their
+# own. CHAOS passes flags, as in CHAOS=-seed=7. The logs stay in KAFKA_DIR.
+chaos: SIZE := -records=1000000 -faults=100 -rate=2000
+chaos chaos-short: export KAFKA_NODES := 3
+chaos chaos-short: export KAFKA_PORT := 19292
+chaos chaos-short: export KAFKA_DIR := $(CURDIR)/.cache/chaos
+# Brokers that keep being restarted would spend most of their time compiling.
+chaos chaos-short: export JDK_JAVA_OPTIONS := -XX:TieredStopAtLevel=1
+chaos chaos-short:
+	trap '$(KAFKA) stop' EXIT; trap 'exit 130' INT TERM HUP; \
+	$(KAFKA) start && \
+	$(GO) test -count=1 -timeout 30m -v -tags integration ./worker/internal/chaos $(SIZE) $(CHAOS)
+
+# A worker's peak memory under large backlogs, on a Kafka of its own. Needs
+# Linux and 8 GB of disk. MEMORY passes flags, as in MEMORY=-run=Recovery.
+memory: export KAFKA_PORT := 19392
+memory:
+	trap '$(KAFKA) stop' EXIT; trap 'exit 130' INT TERM HUP; \
+	$(KAFKA) start && \
+	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(GO) test -count=1 -timeout 30m -v -tags integration ./worker/internal/memory $(MEMORY)
+
 kafka-up:
 	$(KAFKA) start
 
 kafka-down:
 	$(KAFKA) stop
 
+# keyrail against its peers, on a Kafka of its own that is always stopped. Needs
+# Linux, Java 17 and Maven. bench/README.md lists what BENCH_FLAGS can hold.
+.PHONY: bench
+bench: export KAFKA_PORT ?= 19192
+bench:
+	mvn -q -B -f bench/jvm/pom.xml package
+	trap '$(KAFKA) stop' EXIT; trap 'exit 130' INT TERM HUP; \
+	$(KAFKA) start && \
+	$(GO) run -C bench . -brokers $$($(KAFKA) brokers) -out results $(BENCH_FLAGS)
+
 lint: export PATH := $(CURDIR)/.cache/bin:$(PATH)
 lint:
 	$(GO) vet ./...
 	$(GO) vet -tags $(ALL_TAGS) ./...
+	$(GO) vet -C bench ./...
 	golangci-lint version 2>/dev/null | grep -qF 'version $(LINT_VERSION) ' || \
 	GOBIN='$(CURDIR)/.cache/bin' $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 	env golangci-lint run --build-tags $(ALL_TAGS)
+	cd bench && golangci-lint run
