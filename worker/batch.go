@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -26,9 +25,11 @@ type Batch struct {
 // A BatchHandler does the work for several records. See [Handler].
 //
 // nil finishes them all, [BatchErrors] gives each its own outcome, and any other
-// error is the outcome of each. Once a record has failed or been deferred, the
+// error, even one that wraps those, is the outcome of each.
+//
+// Once a record has failed or been deferred, the
 // later records of its key count as not run, whatever their outcomes, and come
-// again after it: leave them alone. A record's last attempt gets a batch of its
+// again after it: leave them alone. A record's last retry gets a batch of its
 // own, so that one bad record does not take others to the dead-letter topic.
 type BatchHandler interface {
 	HandleBatch(ctx context.Context, records []*Record) error
@@ -66,10 +67,16 @@ type entry struct {
 // callBatch is callOne for the batch that starts with first.
 func (t *tenure) callBatch(first *core.Call, now time.Time, clock *clock) time.Time {
 	entries := t.gather(first, now)
+	t.allowance.turns -= len(entries) - 1
 	if r := t.route; !t.state.Ready() {
 		t.gathering = time.Time{}
-	} else if !r.pool.unused() {
-		r.pool.offer(t)
+	} else {
+		if len(entries) == r.Batch.Size { // what is left over has not waited for want of records
+			t.gathering = now
+		}
+		if !r.pool.unused() {
+			r.pool.offer(t)
+		}
 	}
 	ctx := t.context(now)
 	t.mu.Unlock()
@@ -77,11 +84,8 @@ func (t *tenure) callBatch(first *core.Call, now time.Time, clock *clock) time.T
 	end := clock.now()
 	t.mu.Lock()
 
-	if called == 0 {
-		t.slot = end
-	} else {
+	if t.allowance.turns += len(entries) - called; called > 0 {
 		t.durations.observe(end.Sub(now))
-		t.route.limiter.reserve(end, called-1)
 	}
 	for i := 0; i < len(entries); i++ {
 		e := &entries[i]
@@ -103,7 +107,10 @@ func (t *tenure) lets(f *failure) bool {
 // gather starts the calls of a batch. It takes all that it can of one key before
 // it takes the next, which leaves the most keys for other batches.
 func (t *tenure) gather(c *core.Call, now time.Time) []entry {
-	size := min(t.route.Batch.Size, t.route.limiter.largestBatch())
+	size := t.route.Batch.Size
+	if t.route.limiter != nil {
+		size = min(size, 1+t.allowance.turns)
+	}
 	if t.route.guard.isDown() || t.state.LastChance(c) {
 		size = 1
 	}
@@ -113,9 +120,12 @@ func (t *tenure) gather(c *core.Call, now time.Time) []entry {
 		if len(entries) == size {
 			return entries
 		}
-		c = t.state.Follow(c)
-		if follows = c != nil; follows {
-			continue
+		// A follower comes again if the record before it fails, which at most once forbids.
+		if !t.route.AtMostOnce {
+			c = t.state.Follow(c)
+			if follows = c != nil; follows {
+				continue
+			}
 		}
 		if c = t.state.Next(now, core.AllKinds); c == nil {
 			return entries
@@ -169,7 +179,7 @@ func invokeBatch(ctx context.Context, records []*Record, h BatchHandler) (each [
 		}
 	}()
 	err := h.HandleBatch(ctx, records)
-	errs, perRecord := errors.AsType[BatchErrors](err)
+	errs, perRecord := err.(BatchErrors) //nolint:errorlint // what wraps it may be a failure of all
 	switch {
 	case !perRecord:
 		return nil, classify(err)

@@ -27,7 +27,7 @@ type caller struct {
 	slabSize  int
 	slabBytes int
 
-	slot      time.Time // reserved from the rate limit for the next call
+	allowance allowance
 	gathering time.Time // since when a record has waited for its batch
 	resumeAt  time.Time // when a call that is held back may start
 }
@@ -69,7 +69,11 @@ func (t *tenure) work(pooled bool) {
 func (t *tenure) start(now time.Time) (c *core.Call) {
 	r := t.route
 	if r.Batch.Handler != nil || r.limiter != nil {
-		t.state.Next(now, 0)
+		// A serial partition alternates between its source and its retries at each
+		// Next, so asking it twice for each call would starve one of them.
+		if r.Batch.Handler != nil || !t.state.Ready() {
+			t.state.Next(now, 0)
+		}
 		if !t.state.Ready() {
 			return nil
 		}
@@ -78,7 +82,7 @@ func (t *tenure) start(now time.Time) (c *core.Call) {
 		}
 	}
 	if c, t.resumeAt = r.guard.next(t.state, t.partition.number, now); c != nil {
-		t.slot = time.Time{}
+		t.allowance.turns--
 	}
 	return c
 }
@@ -94,10 +98,7 @@ func (t *tenure) notBefore(now time.Time) time.Time {
 			return ripe
 		}
 	}
-	if t.slot.IsZero() {
-		t.slot = t.route.limiter.reserve(now, 1)
-	}
-	return t.slot
+	return t.allowance.ask(t.route.limiter, now, max(min(t.state.Gathered(), t.route.Batch.Size), 1))
 }
 
 // callOne makes a call, without the lock, and returns when it ended.
@@ -124,7 +125,7 @@ func (t *tenure) callOne(c *core.Call, now time.Time, clock *clock) time.Time {
 	if called {
 		t.durations.observe(end.Sub(now))
 	} else {
-		t.slot = end // its turn under the rate limit goes to the next record
+		t.allowance.turns++ // its turn under the rate limit goes to the next record
 	}
 	t.finish(c, record, f, end)
 	return end

@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"math"
 	"sync"
 	"time"
 )
@@ -20,29 +19,19 @@ type limiter struct {
 	next  time.Time
 }
 
-// reserve takes turns for n records, and returns when the first may start.
-func (l *limiter) reserve(now time.Time, n int) time.Time {
-	if l == nil {
-		return now
-	}
+// reserve takes turns for up to n records, but for no more than a second's worth
+// of the limit. It returns how many, and when they may start.
+func (l *limiter) reserve(now time.Time, n int) (int, time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	rate := l.PerSecond * l.share
+	n = min(n, int(max(rate, 1)))
 	at := now.Add(-limiterSlack)
 	if l.next.After(at) {
 		at = l.next
 	}
-	l.next = at.Add(time.Duration(float64(n) * float64(time.Second) / (l.PerSecond * l.share)))
-	return at
-}
-
-// largestBatch keeps a batch within a second's worth of the limit.
-func (l *limiter) largestBatch() int {
-	if l == nil {
-		return math.MaxInt
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return int(max(l.PerSecond*l.share, 1))
+	l.next = at.Add(time.Duration(float64(n) * float64(time.Second) / rate))
+	return n, at
 }
 
 // own says how many of the topic's partitions this worker has.
@@ -52,4 +41,26 @@ func (l *limiter) own(mine, all int) {
 		defer l.mu.Unlock()
 		l.share = float64(mine) / float64(max(all, mine))
 	}
+}
+
+// An allowance is the turns that one partition has from its route's limiter. A
+// record that does not reach the handler gives its turn back to it.
+type allowance struct {
+	turns    int // that may be used now; it means nothing without a limiter
+	reserved int // that may be used from at on
+	at       time.Time
+}
+
+// ask returns when there is a turn to use, and reserves up to n if there is none.
+func (a *allowance) ask(l *limiter, now time.Time, n int) time.Time {
+	if l == nil || a.turns > 0 {
+		return now
+	}
+	if a.reserved == 0 {
+		a.reserved, a.at = l.reserve(now, n)
+	}
+	if !now.Before(a.at) {
+		a.turns, a.reserved = a.reserved, 0
+	}
+	return a.at
 }

@@ -104,7 +104,9 @@ func (r Route) validate(group string) error {
 	if err := r.Retry.Validate(); err != nil {
 		return fmt.Errorf("Retry has %w", err)
 	}
-	if f, ok := r.Handler.(HandlerFunc); ok && f == nil || (r.Handler == nil) == (r.Batch.Handler == nil) {
+	f, isFunc := r.Handler.(HandlerFunc)
+	batch, isBatchFunc := r.Batch.Handler.(BatchHandlerFunc)
+	if isFunc && f == nil || isBatchFunc && batch == nil || (r.Handler == nil) == (r.Batch.Handler == nil) {
 		return errors.New("Handler and Batch.Handler are both nil or both set: set one")
 	}
 	if err := cmp.Or(

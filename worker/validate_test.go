@@ -54,6 +54,34 @@ func TestNewNamesTheFieldAtFault(t *testing.T) {
 		"SkipFailed":                   func(_ *config, r *route) { r.SkipFailed = true },
 		"Fuse.Ratio is NaN":            func(_ *config, r *route) { r.Fuse = worker.Fuse{DeadLetters: 1, Ratio: math.NaN()} },
 		"Fuse.DeadLetters is zero":     func(_ *config, r *route) { r.Fuse.Ratio = 0.5 },
+
+		"both nil or both set": func(_ *config, r *route) {
+			r.Batch.Handler = worker.BatchHandlerFunc(func(context.Context, []*worker.Record) error { return nil })
+		},
+		"Handler and Batch.Handler":    func(_ *config, r *route) { r.Handler, r.Batch.Handler = nil, worker.BatchHandlerFunc(nil) },
+		"Batch.Size is 2001":           func(_ *config, r *route) { r.Batch.Size = 2001 },
+		"Batch.Wait is -1s":            func(_ *config, r *route) { r.Batch.Wait = -time.Second },
+		"a Wait but no Handler":        func(_ *config, r *route) { r.Batch.Wait = time.Second },
+		"Priority is 11":               func(c *config, r *route) { c.SharedConcurrency, r.Priority = 8, 11 },
+		"set Config.SharedConcurrency": func(_ *config, r *route) { r.Priority = 1 },
+		"not the route's Concurrency":  func(c *config, r *route) { c.SharedConcurrency, r.Priority, r.Concurrency = 8, 1, 4 },
+		"no route has a Priority":      func(c *config, _ *route) { c.SharedConcurrency = 8 },
+		"SharedConcurrency is -1":      func(c *config, r *route) { c.SharedConcurrency, r.Priority = -1, 1 },
+		"PerSecond is -1":              func(_ *config, r *route) { r.RateLimit.PerSecond = -1 },
+		"PerSecond is NaN":             func(_ *config, r *route) { r.RateLimit.PerSecond = math.NaN() },
+		"MaxAge is 60ns":               func(_ *config, r *route) { r.MaxAge = 60 },
+		"Delay is -1s":                 func(_ *config, r *route) { r.Delay = -time.Second },
+		"Horizon is 30ns":              func(_ *config, r *route) { r.Horizon = 30 },
+		"Outputs has an unfit topic":   func(_ *config, r *route) { r.Outputs = []string{"a/b"} },
+		"do not write to it":           func(_ *config, r *route) { r.Outputs = []string{"billing.orders.dlq"} },
+		"or Config.Broadcast":          func(c *config, r *route) { c.Broadcast, r.Scheduled = true, true },
+		"WholeGroup need a group": func(c *config, r *route) {
+			c.Broadcast, r.RateLimit = true, worker.RateLimit{PerSecond: 1, WholeGroup: true}
+		},
+		"AtMostOnce calls a record once": func(_ *config, r *route) { r.AtMostOnce, r.Retry = true, retrytopics.List(time.Second) },
+		"use AllSideTopics":              func(_ *config, r *route) { r.Scheduled, r.SideTopics = true, worker.DeadLetterOnly },
+		"OrderKey or OrderNone":          func(_ *config, r *route) { r.AllowDefer, r.Order = true, worker.OrderPartition },
+		"Delay reads the source late":    func(_ *config, r *route) { r.Scheduled, r.Delay = true, time.Second },
 	} {
 		cfg := soundConfig()
 		spoil(&cfg, &cfg.Routes[0])
@@ -75,5 +103,24 @@ func TestWorkerRunsOnce(t *testing.T) {
 	}
 	if err := w.Run(ctx); err == nil {
 		t.Error("a second Run was not refused")
+	}
+}
+
+func TestControlsRefuseWhatTheyCannotDo(t *testing.T) {
+	cfg := soundConfig()
+	cfg.SharedConcurrency, cfg.Routes[0].Priority = 8, 1
+	w, err := worker.New(cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for want, err := range map[string]error{
+		`no route for topic "odrers"`:  w.Pause("odrers"),
+		`no route for topic "":`:       w.Resume(""),
+		`no route for topic "refunds"`: w.SetConcurrency("refunds", 1),
+		"use 1 or more":                w.SetConcurrency("orders", 0),
+	} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("want an error that mentions %q, got: %v", want, err)
+		}
 	}
 }
