@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,7 +17,8 @@ import (
 )
 
 // An Output is a record that a handler writes. Its key picks the partition as
-// the Java client does; without a key it keeps the number of its input's.
+// the Java client does. Outputs without a key are spread over all partitions,
+// except under [OrderPartition], where they keep the number of their input's.
 type Output struct {
 	Topic      string // one of [Route.Outputs]
 	Key, Value []byte
@@ -82,14 +84,14 @@ func (e *emission) add(o Output) error {
 }
 
 // close ends the call, and returns its output as writes.
-func (e *emission) close(input *Record, now time.Time) []core.Write {
+func (e *emission) close(input *Record, order Order, now time.Time) []core.Write {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.closed = true
 	writes := make([]core.Write, len(e.outputs))
 	for i, o := range e.outputs {
 		writes[i] = core.Write{
-			Log: core.Output, Topic: o.Topic, Partition: e.outlets.partition(o, input.Partition),
+			Log: core.Output, Topic: o.Topic, Partition: e.outlets.partition(o, input, order),
 			Record: core.Record{Timestamp: now.UnixMilli(), Key: o.Key, Value: o.Value, Headers: o.Headers},
 		}
 	}
@@ -140,10 +142,14 @@ func (o *outlets) check(out Output, size int) error {
 	return nil
 }
 
-func (o *outlets) partition(out Output, input int32) int32 {
-	n := max(o.cluster.Partitions(out.Topic), 1)
-	if out.Key == nil {
-		return input % int32(n)
+func (o *outlets) partition(out Output, input *Record, order Order) int32 {
+	n, key := max(o.cluster.Partitions(out.Topic), 1), out.Key
+	switch {
+	case key != nil:
+	case order == OrderPartition:
+		return input.Partition % int32(n)
+	default:
+		key = binary.AppendVarint(nil, input.Offset<<16+int64(input.Partition))
 	}
-	return int32(o.hasher.Partition(&kgo.Record{Key: out.Key}, n))
+	return int32(o.hasher.Partition(&kgo.Record{Key: key}, n))
 }

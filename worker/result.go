@@ -115,7 +115,7 @@ func (t *tenure) finish(c *core.Call, record *Record, f *failure, now time.Time)
 		outcome = f.Outcome
 	}
 	if r.outlets != nil {
-		outcome.Outputs = record.emitted.close(record, now)
+		outcome.Outputs = record.emitted.close(record, r.Order, now)
 	}
 	// An at-most-once record cannot be left for the next owner.
 	if t.phase == gone || f.isError() && t.ctx.Err() != nil && !r.AtMostOnce {
@@ -142,9 +142,9 @@ func (r *route) checkDeferral(f *failure, now time.Time) *failure {
 	case f.Verdict != core.Deferred:
 		return f
 	case !r.sides.Timers:
-		return classify(errors.New("the handler returned Defer on a route with no timer topics: set AllowDefer on it"))
+		return classify(errors.New("the handler returned Defer on a route with no timer topics: set AllowDefer (--allow-defer) on it"))
 	case f.Until.Sub(now) > r.Horizon:
-		return classify(Permanent(fmt.Errorf("the handler deferred the record by more than %v: raise the route's Horizon", r.Horizon)))
+		return classify(Permanent(fmt.Errorf("the handler deferred the record by more than %v: raise the route's Horizon (--horizon)", r.Horizon)))
 	}
 	return f
 }

@@ -50,6 +50,9 @@ func (p *preparer) check(ctx context.Context, name string) (int, error) {
 				return 0, fmt.Errorf("topic %q has %s=%s, which would expire pending records: set it to -1", name, key, v)
 			}
 		}
+		if configs["message.timestamp.type"] == "LogAppendTime" {
+			return 0, fmt.Errorf("topic %q would time its records' waits by the broker's clock: set message.timestamp.type=CreateTime on it", name)
+		}
 		if err := p.checkContents(ctx, name); err != nil {
 			return 0, err
 		}

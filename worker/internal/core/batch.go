@@ -12,6 +12,10 @@ func (p *Partition) Follow(c *Call) *Call {
 	switch {
 	case k == nil || p.halt != nil || k.heads > 0:
 		return nil
+	case p.cfg.AtMostOnce: // which must never withdraw what a handler has seen
+		return nil
+	case c.failure != nil: // a bad follower may be why it failed
+		return nil
 	case c != k.current:
 	case c.log == Hold:
 		next = k.loaded.head

@@ -1,6 +1,10 @@
 package core
 
-import "github.com/keyrail/keyrail/offsets"
+import (
+	"slices"
+
+	"github.com/keyrail/keyrail/offsets"
+)
 
 // A claim is how far an at-most-once partition commits ahead of its calls.
 // Each offset is the next after those that it covers.
@@ -12,13 +16,21 @@ type claim struct {
 // sourceProgress returns what the source's commit says is finished.
 func (p *Partition) sourceProgress() offsets.Progress {
 	progress := p.source.tracker.Progress()
-	if c := &p.source.claim; p.cfg.AtMostOnce && !c.returned {
-		c.sent = max(c.wanted, progress.Next)
-		return offsets.Progress{Next: c.sent}
+	switch claim := &p.source.claim; {
+	case !p.cfg.AtMostOnce:
+	case !claim.returned:
+		claim.sent = max(claim.wanted, progress.Next)
+		return offsets.Progress{Next: claim.sent}
+	default:
+		for _, c := range p.calls.all {
+			if i, ok := slices.BinarySearch(progress.Holes, c.Offset); ok && (c.running || c.failure != nil) {
+				progress.Holes = slices.Delete(progress.Holes, i, i+1)
+			}
+		}
 	}
 	return progress
 }
 
 // Close says that no further call will start. An at-most-once partition then
-// gives back the records that it has committed and is sure not to have called.
-func (p *Partition) Close() { p.source.claim.returned = p.running == 0 && p.halt == nil }
+// gives back the records that it has committed and not called.
+func (p *Partition) Close() { p.source.claim.returned = true }

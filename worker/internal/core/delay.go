@@ -42,7 +42,7 @@ func (p *Partition) setAside(r *Record, now time.Time) bool {
 		}
 	}
 	if err == nil && due.Sub(now) > p.cfg.Horizon {
-		err = fmt.Errorf("the %s header is more than %v ahead: correct it, or raise the route's Horizon", retrytopics.DeliverAt, p.cfg.Horizon)
+		err = fmt.Errorf("the %s header is more than %v ahead: correct it, or raise the route's Horizon (--horizon)", retrytopics.DeliverAt, p.cfg.Horizon)
 	}
 	switch {
 	case err != nil:

@@ -125,6 +125,10 @@ func (g *Guard) judgeInOutage(c *Call, o Outcome, now time.Time) Verdict {
 				g.confirmedEnd = now
 			}
 			g.down, g.resumed, g.failing = false, now, keySet{}
+		case o.Verdict == Skipped || o.Verdict == Shed:
+			// With no handicap either: a backlog of such records must go faster than
+			// it grows, or no probe would ever reach the dependency.
+			g.probeAt = now.Add(-2 * probeHandicap)
 		case !failed:
 			g.probeAt = now // it may never have reached the dependency
 		default:

@@ -3,10 +3,13 @@ package kafka
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker/internal/core"
@@ -33,8 +36,8 @@ type Owner interface {
 	Acked(cp *core.Checkpoint, written []int64)
 	// Refused says that Kafka will not take the snapshot until an operator acts.
 	Refused(cause error)
-	// Unknown says that the snapshot may or may not be durable, so that the state
-	// must be dropped.
+	// Unknown says that the state must be dropped: the snapshot may or may not be
+	// durable, or the group has evicted the worker.
 	Unknown(cause error)
 }
 
@@ -51,6 +54,7 @@ type Seat struct {
 	// Only the Checkpointer's goroutine uses these.
 	alone    bool // it may be what made a checkpoint fail
 	failures int
+	gathered uint64 // the last gathering that took it
 }
 
 // A Checkpointer makes the snapshots of a worker's partitions durable, many in
@@ -64,6 +68,7 @@ type Checkpointer struct {
 	mu    sync.Mutex
 	queue []*Seat
 
+	gatherings   uint64
 	done, failed atomic.Int64
 }
 
@@ -160,11 +165,16 @@ func (cp *Checkpointer) gather() (shares []*share) {
 	cp.mu.Unlock()
 
 	bytes := 0
+	cp.gatherings++
 	queue = slices.DeleteFunc(queue, func(s *Seat) bool {
 		if len(shares) > 0 && (bytes >= maxCheckpointBytes || s.alone || shares[0].alone || s.Plain != shares[0].Plain) {
 			return false
 		}
 		s.queued.Store(false)
+		if s.gathered == cp.gatherings { // a request raced with the end of its rest
+			return true
+		}
+		s.gathered = cp.gatherings
 		if snapshot := s.Owner.Snapshot(); snapshot != nil {
 			shares = append(shares, &share{Seat: s, Checkpoint: snapshot})
 			bytes += snapshot.Bytes
@@ -201,7 +211,9 @@ func (cp *Checkpointer) settle(shares []*share, err error, took time.Duration) {
 			s.alone, s.failures = false, 0
 			cp.purger.note(s)
 			s.Owner.Acked(s.Checkpoint, s.written)
-		case errors.Is(err, errUnknownOutcome):
+		case errors.Is(err, errUnknownOutcome), errors.Is(err, kerr.UnknownMemberID):
+			// An evicted worker can never commit this state, and a drain that kept
+			// trying would keep it from joining again.
 			s.Owner.Unknown(err)
 		case s.err == nil:
 			cp.Request(s.Seat)
@@ -214,7 +226,12 @@ func (cp *Checkpointer) settle(shares []*share, err error, took time.Duration) {
 			s.failures++
 			// The other partitions get at least as much time as this one wastes.
 			pause := max(Backoff(s.failures), took)
-			if cause := explainRefusal(s.err); cause != nil {
+			cause := explainRefusal(s.err)
+			if errors.Is(s.err, context.DeadlineExceeded) && s.failures >= 3 && s.Bytes > 1<<20 {
+				cause = fmt.Errorf("a checkpoint of %d MiB keeps timing out; check the brokers, the network and the producer's quota, "+
+					"or restart with a lower MaxBufferedBytes: %w", s.Bytes>>20, s.err)
+			}
+			if cause != nil {
 				s.Owner.Refused(cause)
 				pause = max(pause, refusedPause)
 			}

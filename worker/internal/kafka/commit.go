@@ -13,6 +13,7 @@ import (
 
 var (
 	errNotOwner       = errors.New("a partition was given up during its checkpoint")
+	errNotJoined      = errors.New("the worker is not a member of the group")
 	errUnknownOutcome = errors.New("the outcome of a checkpoint is unknown")
 )
 
@@ -35,7 +36,7 @@ func (g *Group) commitAsOwner(ctx context.Context, shares []*share, send func(me
 		if !allLive(shares) {
 			return errNotOwner
 		}
-		var err error = kerr.UnknownMemberID
+		err := errNotJoined
 		if joined {
 			var codes commitCodes
 			if codes, err = send(m); err == nil {

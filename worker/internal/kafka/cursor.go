@@ -17,12 +17,7 @@ type Cursor struct {
 	notify    func()
 
 	feed
-
-	position int64 // where the last run ended
-	current  chunk // the rest of the chunk being decoded
-	records  []core.Record
-	borrowed int64 // of the fetcher's spare bytes, for the last run
-	modest   bool  // the last batch was not swollen, so the next is unlikely to be
+	decoder
 }
 
 // An OutOfRangeError says that an offset lies outside its log.
@@ -39,7 +34,7 @@ func (e *OutOfRangeError) Error() string {
 // called when Read may have something new to return; it must not block.
 func (c *Cluster) Open(topic string, id [16]byte, partition int32, notify func()) *Cursor {
 	f := &c.fetcher
-	cursor := &Cursor{fetcher: f, topic: topic, topicID: id, partition: partition, notify: notify, position: -1}
+	cursor := &Cursor{fetcher: f, topic: topic, topicID: id, partition: partition, notify: notify, decoder: decoder{position: -1}}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.cursors = append(f.cursors, cursor)
@@ -48,7 +43,7 @@ func (c *Cluster) Open(topic string, id [16]byte, partition int32, notify func()
 
 // Close stops the cursor's fetches.
 func (c *Cursor) Close() {
-	c.repay()
+	c.closeBatch()
 	f := c.fetcher
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -63,7 +58,6 @@ func (c *Cursor) Close() {
 // An error is an [*OutOfRangeError], a [*BatchError], or a refusal by the broker
 // that lasts until a later fetch succeeds.
 func (c *Cursor) Read(r core.Read, maxBytes int) (run core.Run, ok bool, err error) {
-	c.repay()
 	clear(c.records)
 	c.records = c.records[:0]
 	for {
@@ -88,6 +82,7 @@ func (c *Cursor) advance(r core.Read, maxBytes int) error {
 	if c.position < 0 || r.From < c.position || r.From > c.at {
 		c.at, c.behind, c.err = r.From, true, nil
 		c.current, c.chunks, c.buffered = chunk{}, nil, 0
+		c.closeBatch()
 	}
 	if c.at >= c.to && c.at < r.To {
 		c.behind = true

@@ -46,7 +46,6 @@ type lane struct {
 type fetcher struct {
 	cluster      *Cluster
 	decompressor kgo.Decompressor
-	scratch      sync.Pool     // of *scratch
 	spare        atomic.Int64  // bytes for whole swollen batches
 	swollen      chan struct{} // a semaphore for decoding what may be a swollen batch
 
@@ -86,7 +85,6 @@ func (f *fetcher) init(c *Cluster) {
 	f.decompressor = c.client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
 	f.spare.Store(int64(c.opts.SpareBytes))
 	f.swollen = make(chan struct{}, swollenAtOnce)
-	f.scratch.New = func() any { return new(scratch) }
 }
 
 func (f *fetcher) close() {
@@ -101,7 +99,9 @@ func (f *fetcher) kick() {
 	f.dispatch()
 }
 
-func (fd *feed) wants() bool { return fd.at < fd.to && fd.buffered < fd.maxBytes && !fd.resting }
+// wants stops at half of maxBytes, since a fetch of whole batches often falls
+// just short of it and would be followed by a second as large.
+func (fd *feed) wants() bool { return fd.at < fd.to && fd.buffered < fd.maxBytes/2 && !fd.resting }
 
 // dispatch starts a request on each idle lane that has cursors to serve.
 func (f *fetcher) dispatch() {

@@ -55,6 +55,9 @@ func (l *lease) renew() {
 		}
 		asked := time.Now()
 		if err := l.prove(ctx, term); err != nil {
+			if errors.Is(err, kerr.UnknownMemberID) { // franz-go may say so only after a drain
+				l.until.Store(0)
+			}
 			timer.Reset(min(Backoff(failures), term/8))
 			failures++
 			if g.Joined() && !g.Leased(time.Now()) && failures > 8 && ctx.Err() == nil {

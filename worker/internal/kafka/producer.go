@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -26,6 +27,9 @@ const (
 	endPatience = time.Minute
 	// startPatience allows for a new cluster's transaction log to be created.
 	startPatience = 30 * time.Second
+	// flushRecords bounds the records in franz-go at once. Each costs it several
+	// hundred bytes, which the byte budget does not count.
+	flushRecords = 4096
 
 	idInfix = ".keyrail."
 )
@@ -122,7 +126,7 @@ func (p *producer) transact(ctx context.Context, g *Group, shares []*share) erro
 
 // stage sends the writes and the offsets of a transaction.
 func (p *producer) stage(ctx context.Context, g *Group, shares []*share) error {
-	ctx, cancel := context.WithTimeout(ctx, transactionTimeout*4/5)
+	ctx, cancel := whileLive(ctx, shares, transactionTimeout*4/5)
 	defer cancel()
 	if p.client == nil || p.unsure.Load() {
 		if err := p.open(ctx); err != nil {
@@ -183,12 +187,25 @@ func (p *producer) write(ctx context.Context, shares []*share) error {
 	var pending sync.WaitGroup
 	var mu sync.Mutex
 	var first error
+	flush := func() error {
+		err := p.client.Flush(ctx)
+		if err != nil {
+			p.close() // which fails the records that are still waiting
+		}
+		pending.Wait()
+		return cmp.Or(first, err)
+	}
+	queued := 0
 	for _, s := range shares {
 		s.written = make([]int64, len(s.Writes))
-		records := make([]kgo.Record, len(s.Writes))
-		pending.Add(len(records))
 		for i, w := range s.Writes {
-			r := &records[i]
+			if queued++; queued%flushRecords == 0 {
+				if err := flush(); err != nil {
+					return err
+				}
+			}
+			pending.Add(1)
+			r := new(kgo.Record)
 			r.Topic, r.Partition, r.Timestamp = w.Topic, w.Partition, time.UnixMilli(w.Timestamp)
 			if w.Log != core.Output {
 				r.Topic, r.Partition = w.Log.Topic(s.Names), s.Partition
@@ -201,6 +218,8 @@ func (p *producer) write(ctx context.Context, shares []*share) error {
 				defer pending.Done()
 				if err == nil && r.Offset < 0 {
 					err = errors.New("the broker did not say at which offset")
+				} else if errors.Is(err, kgo.ErrClientClosed) {
+					err = cmp.Or(ctx.Err(), err) // why flush closed it
 				}
 				if s.written[i] = r.Offset; err != nil {
 					mu.Lock()
@@ -213,15 +232,7 @@ func (p *producer) write(ctx context.Context, shares []*share) error {
 			})
 		}
 	}
-	err := p.client.Flush(ctx)
-	if err != nil {
-		p.close() // which fails the records that are still waiting
-	}
-	pending.Wait()
-	if first != nil {
-		return first
-	}
-	return err
+	return flush()
 }
 
 func (p *producer) sendOffsets(ctx context.Context, req *kmsg.TxnOffsetCommitRequest, shares []*share) (commitCodes, error) {
