@@ -47,7 +47,7 @@ func (c *cluster) Group(partitions int32, routes ...worker.Route) *group {
 	g := &group{cluster: c, partitions: partitions}
 	for i := range routes {
 		routes[i].Topic = unique("orders")
-		if routes[i].Handler == nil {
+		if routes[i].Handler == nil && routes[i].Batch.Handler == nil {
 			routes[i].Handler = worker.HandlerFunc(obey)
 		}
 		c.CreateTopic(routes[i].Topic, partitions, fmt.Sprint("min.insync.replicas=", c.Replicas()))
@@ -226,8 +226,11 @@ func (g *group) consumed() []string {
 	var topics []string
 	for _, r := range g.Config.Routes {
 		topics = append(topics, r.Topic)
-		if r.SideTopics != worker.AllSideTopics || r.Order == worker.OrderPartition {
+		if r.SideTopics != worker.AllSideTopics || r.Order == worker.OrderPartition || r.AtMostOnce {
 			continue
+		}
+		if r.Scheduled || r.AllowDefer {
+			topics = append(topics, timerTopics(g.namesOf(r))...)
 		}
 		for _, delay := range r.Retry.Tiers() {
 			topics = append(topics, g.namesOf(r).Tier(delay))

@@ -41,7 +41,9 @@ func (g *group) Start() *member {
 	cfg.ClientOptions = append(slices.Clip(cfg.ClientOptions), kgo.Dialer(m.Dial))
 	cfg.Routes = slices.Clone(cfg.Routes)
 	for i, r := range cfg.Routes {
-		cfg.Routes[i].Handler = m.sampling(g.watch(r.Handler))
+		if r.Handler != nil { // a batch handler watches its own records
+			cfg.Routes[i].Handler = m.sampling(g.watch(r.Handler))
+		}
 	}
 	var err error
 	m.Worker, err = worker.New(cfg)
