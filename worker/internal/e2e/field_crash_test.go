@@ -8,6 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/keyrail/keyrail/worker"
 )
 
@@ -94,4 +98,24 @@ func TestShutdownInTroubleEndsInTimeAndSpendsNoAttempt(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestEvictedWorkerDoesNotWaitOutItsDrain(t *testing.T) {
+	fakeTimeScenario(t, func(t *testing.T, c *cluster) {
+		g := c.Group(1, worker.Route{Retry: quick})
+		g.Config.DrainTimeout = time.Minute
+		w := g.Start()
+		g.AwaitCommitted(0)
+		evicted := c.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.TxnOffsetCommit}, Err: kerr.UnknownMemberID, Count: -1})
+		g.Ledger.Fault()
+		g.Produce(event("a", "ok"))
+		g.AwaitCalls(1)
+
+		began := time.Now()
+		w.Stop()
+		expectBetween(t, "time to let go", time.Since(began), 0, time.Second)
+		evicted.Remove()
+		g.Start()
+		g.Finish()
+	})
 }
