@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -109,6 +110,45 @@ func (f listFlag) Set(text string) error {
 
 func (f listFlag) String() string { return strings.Join(*f.values, ",") }
 func (f listFlag) Type() string   { return f.kind }
+
+// A priorityFlag is a flag that takes topics' levels, at once or by being repeated.
+type priorityFlag map[string]int
+
+func (f *priorityFlag) Set(text string) error {
+	if *f == nil {
+		*f = priorityFlag{}
+	}
+	for _, pair := range splitList(text) {
+		topic, number, _ := strings.Cut(pair, "=")
+		level, err := strconv.Atoi(number)
+		if err != nil || level < 1 || level > 10 {
+			return errors.New("use TOPIC=LEVEL, with a level from 1 to 10, the most urgent")
+		}
+		(*f)[topic] = level
+	}
+	return nil
+}
+
+func (*priorityFlag) String() string { return "" } // it has no default to show
+func (*priorityFlag) Type() string   { return "TOPIC=LEVEL" }
+
+// A filterFlag is a flag that takes a value for a header each time it is given.
+type filterFlag map[string][]string
+
+func (f *filterFlag) Set(text string) error {
+	name, value, ok := strings.Cut(text, "=")
+	if !ok || name == "" {
+		return errors.New("use HEADER=VALUE, such as kind=sms")
+	}
+	if *f == nil {
+		*f = filterFlag{}
+	}
+	(*f)[name] = append((*f)[name], value)
+	return nil
+}
+
+func (*filterFlag) String() string { return "" } // it has no default to show
+func (*filterFlag) Type() string   { return "HEADER=VALUE" }
 
 func splitList(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })

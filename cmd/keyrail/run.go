@@ -5,23 +5,28 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/keyrail/keyrail/handlers"
 	"github.com/keyrail/keyrail/handlers/webhook"
 	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker"
 )
 
 type runOptions struct {
-	config  worker.Config // without its routes
-	route   worker.Route  // for each topic, without its handler
-	topics  []string
-	webhook string
-	listen  string
-	log     logOptions
+	config     worker.Config // without its routes
+	route      worker.Route  // for each topic, without its handler
+	topics     []string
+	priorities priorityFlag
+	filters    filterFlag
+	webhook    string
+	forward    string
+	listen     string
+	log        logOptions
 }
 
 func newRunCommand() *cobra.Command {
@@ -36,6 +41,8 @@ func newRunCommand() *cobra.Command {
   3xx, 401, 403, 404, 405, 429, 502, 503, no connection
                         the service is down: wait, and spend no attempt
   anything else         retried after each --retry delay, then dead-lettered
+
+With --forward it copies each record to another topic instead.
 
 SIGTERM or Ctrl-C lets running calls finish, commits and exits 0. A second
 signal exits at once.`,
@@ -57,6 +64,7 @@ func (o *runOptions) addFlags(cmd *cobra.Command) {
 	f.StringVarP(&o.config.Group, "group", "g", "", "`name` of the consumer group; it also starts the side topics' names")
 	f.VarP(listFlag{&o.topics, "name", retrytopics.CheckName}, "topic", "t", "topic to consume; repeat for several")
 	f.StringVar(&o.webhook, "webhook", "", "`URL` to post each record to")
+	f.StringVar(&o.forward, "forward", "", "`topic` to copy each record to, once and in key order, in place of --webhook")
 
 	f.IntVar(&o.route.Concurrency, "concurrency", 0, "most calls at once for a topic (default one for each partition)")
 	f.Var(scheduleFlag{&o.route.Retry}, "retry", "one retry for each delay, or none")
@@ -69,6 +77,7 @@ func (o *runOptions) addFlags(cmd *cobra.Command) {
 	}), "side-topics", "`set` of topics to keep: all, dlq or none; the last two retry in memory")
 	f.BoolVar(&o.route.SkipFailed, "skip-failed", false, "with --side-topics none, skip a record that would halt its partition")
 	f.BoolVar(&o.route.DisableOutageGuard, "disable-outage-guard", false, "spend attempts even while the service is down")
+	o.addFlowFlags(cmd)
 
 	f.Var(newChoice(&o.config.Balancer, []option[worker.Balancer]{
 		{"cooperative", worker.BalanceCooperative}, {"range", worker.BalanceRange}, {"server-side", worker.BalanceServerSide},
@@ -82,14 +91,11 @@ func (o *runOptions) addFlags(cmd *cobra.Command) {
 // the name of a field in [worker.Config].
 func (o *runOptions) check() error {
 	var missing []string
-	for _, required := range []struct {
-		flag  string
-		given bool
-	}{
+	for _, required := range []use{
 		{"--brokers HOST:PORT", len(o.config.Brokers) > 0},
-		{"--group NAME", o.config.Group != ""},
+		{"--group NAME", o.config.Group != "" || o.config.Broadcast},
 		{"--topic NAME", len(o.topics) > 0},
-		{"--webhook URL", o.webhook != ""},
+		{"--webhook URL", o.webhook != "" || o.forward != ""},
 	} {
 		if !required.given {
 			missing = append(missing, required.flag)
@@ -104,26 +110,46 @@ func (o *runOptions) check() error {
 		return fmt.Errorf("--timeout is %v: use a positive time, such as 30s", o.route.Timeout)
 	case o.config.SessionTimeout <= 0:
 		return fmt.Errorf("--session-timeout is %v: use a positive time, such as 45s", o.config.SessionTimeout)
-	case o.route.SkipFailed && o.route.SideTopics != worker.NoSideTopics:
+	case o.route.SkipFailed && o.route.SideTopics != worker.NoSideTopics && !o.config.Broadcast:
 		return errors.New("--skip-failed is for a worker with no dead-letter topic: add --side-topics none")
 	case o.listen != "" && checkHostPort(o.listen) != nil:
 		return fmt.Errorf("--listen is %q: use HOST:PORT or :PORT, such as :9464", o.listen)
 	}
-	return nil
+	return o.checkFlow()
+}
+
+// handler returns the routes' handler, and the topics that it writes to.
+func (o *runOptions) handler() (worker.Handler, []string, error) {
+	if o.forward == "" {
+		h, err := webhook.New(webhook.Config{URL: o.webhook})
+		return h, nil, err
+	}
+	if err := retrytopics.CheckName(o.forward); err != nil {
+		return nil, nil, fmt.Errorf("--forward: %w", err)
+	}
+	if slices.Contains(o.topics, o.forward) {
+		return nil, nil, fmt.Errorf("--forward names %q, which is also a --topic, so records would go round for ever: name another", o.forward)
+	}
+	err := use{"--forward", true}.excludes("takes its place", use{"--webhook", o.webhook != ""})
+	return handlers.Forward(o.forward, nil), []string{o.forward}, err
 }
 
 func (o *runOptions) workerConfig() (worker.Config, error) {
 	if err := o.check(); err != nil {
 		return worker.Config{}, err
 	}
-	handler, err := webhook.New(webhook.Config{URL: o.webhook})
+	handler, outputs, err := o.handler()
 	if err != nil {
 		return worker.Config{}, err
 	}
 	cfg := o.config
 	for _, topic := range o.topics {
 		route := o.route
-		route.Topic, route.Handler = topic, handler
+		route.Topic, route.Handler, route.Outputs, route.Filter = topic, handler, outputs, o.filters.filter()
+		if len(o.priorities) > 0 {
+			cfg.SharedConcurrency, route.Concurrency = route.Concurrency, 0
+			route.Priority = max(o.priorities[topic], 1)
+		}
 		cfg.Routes = append(cfg.Routes, route)
 	}
 	return cfg, nil
@@ -158,7 +184,7 @@ func (o *runOptions) run(ctx context.Context, stdout, stderr io.Writer) error {
 		return failed(err)
 	}
 	c := w.Stats().Counts
-	fmt.Fprintf(stdout, "keyrail stopped: %d succeeded, %d retried, %d held, %d dead-lettered, %d skipped\n",
-		c.Succeeded, c.Retried, c.Held, c.DeadLettered, c.Skipped)
+	fmt.Fprintf(stdout, "keyrail stopped: %d succeeded, %d retried, %d held, %d dead-lettered, %d skipped, %d shed, %d scheduled\n",
+		c.Succeeded, c.Retried, c.Held, c.DeadLettered, c.Skipped, c.Shed, c.Scheduled)
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker"
 )
 
@@ -61,7 +62,13 @@ func replyOutcome(host string, resp *http.Response, excerpt string) error {
 	}
 	summary := strings.TrimSpace(fmt.Sprintf("webhook %s answered %d %s", host, code, http.StatusText(code)))
 	f := &failure{summary: summary, detail: strings.TrimSpace(excerpt), outcome: errors.New(summary)}
-	switch {
+	switch until := resp.Header.Get(retrytopics.DeliverAt); {
+	case code == http.StatusTooEarly && until != "":
+		at, err := retrytopics.ParseDeliverAt([]byte(until))
+		if err == nil {
+			return worker.Defer(at)
+		}
+		f.summary += ", but " + err.Error()
 	case refusesRecord(code):
 		f.outcome = worker.Permanent(f.outcome)
 		return f

@@ -44,6 +44,28 @@ func TestStatusDecidesTheOutcome(t *testing.T) {
 	}
 }
 
+func TestOnlyTooEarlyWithATimeDefers(t *testing.T) {
+	t.Parallel()
+	reply := func(code int, until string) error {
+		return serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Keyrail-Deliver-At", until)
+			w.WriteHeader(code)
+		}).Handle(t.Context(), someRecord())
+	}
+	const soon = "2027-01-02T15:04:05Z"
+	if d, ok := errors.AsType[*worker.DeferError](reply(425, soon)); !ok || d.Until.Format(time.RFC3339) != soon {
+		t.Errorf("425 with a time gave %v", d)
+	}
+	if err := reply(200, soon); err != nil {
+		t.Errorf("200 with a time gave %v", err)
+	}
+	for want, err := range map[string]error{"answered 500": reply(500, soon), "answered 425": reply(425, ""), "is malformed": reply(425, "soon")} {
+		if errors.As(err, new(*worker.DeferError)) || outcome(err) != "retry" || !strings.Contains(logged(err), want) {
+			t.Errorf("want a retry that logs %q, got %v", want, err)
+		}
+	}
+}
+
 func TestRetryAfter(t *testing.T) {
 	t.Parallel()
 	date := func(d time.Duration) string { return time.Now().Add(d).UTC().Format(http.TimeFormat) }

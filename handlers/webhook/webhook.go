@@ -7,6 +7,7 @@
 //	400, 413, 415, 422                                [worker.Permanent]
 //	3xx, 401, 403, 404, 405, 429, 502, 503            [worker.Unavailable]
 //	no connection                                     [worker.Unavailable]
+//	425 with a Keyrail-Deliver-At header              [worker.Defer]
 //	any other status, a timeout, a broken connection  retry
 //
 // Redirects are never followed, and Retry-After is honoured. docs/webhook.md
