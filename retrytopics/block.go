@@ -96,32 +96,44 @@ type Block struct {
 // Append returns own followed by b, leaving own as it is. Times are kept to
 // the millisecond, Due rounded up; the error is cut to one line of 1 KiB.
 func (b Block) Append(own []Header) []Header {
-	hs := append(make([]Header, 0, len(own)+10), own...)
-	add := func(key, value string) { hs = append(hs, Header{key, []byte(value)}) }
+	f, o := b.Failure, b.Origin
+	headers, bytes := 4, 80+len(o.Topic)
+	if f.Cause != "" {
+		f.Error = ErrorText(f.Error)
+		headers, bytes = headers+6, bytes+80+len(f.Error)
+	}
+	// The values share one buffer.
+	hs, buf := append(make([]Header, 0, len(own)+headers), own...), make([]byte, 0, bytes)
+	add := func(key string, value []byte) {
+		hs, buf = append(hs, Header{key, slices.Clip(value)}), value[len(value):]
+	}
+	number := func(key string, n int64) { add(key, strconv.AppendInt(buf, n, 10)) }
+	moment := func(key string, t time.Time) { add(key, t.UTC().AppendFormat(buf, timeLayout)) }
+	text := func(key, s string) { add(key, append(buf, s...)) }
 
-	add(headerVersion, strconv.Itoa(version))
+	number(headerVersion, version)
 	if b.Release != nil {
-		add(headerRelease, strconv.FormatInt(b.Release.Offset, 10))
-		add(headerHeld, strconv.Itoa(b.Release.Held))
+		number(headerRelease, b.Release.Offset)
+		number(headerHeld, int64(b.Release.Held))
 		return hs
 	}
-	f, o := b.Failure, b.Origin
 	if f.Cause != "" {
-		add(headerAttempt, strconv.Itoa(f.Attempts))
+		number(headerAttempt, int64(f.Attempts))
 		if !f.Due.IsZero() {
-			add(headerBackoff, f.Backoff.Truncate(time.Millisecond).String())
-			add(headerDue, f.Due.Add(time.Millisecond-1).UTC().Format(timeLayout))
+			text(headerBackoff, f.Backoff.Truncate(time.Millisecond).String())
+			moment(headerDue, f.Due.Add(time.Millisecond-1))
 		}
 	}
-	add(headerOrigin, o.Topic+"/"+strconv.Itoa(int(o.Partition))+"/"+strconv.FormatInt(o.Offset, 10))
-	add(headerTimestamp, strconv.FormatInt(o.Timestamp, 10))
+	origin := strconv.AppendInt(append(append(buf, o.Topic...), '/'), int64(o.Partition), 10)
+	add(headerOrigin, strconv.AppendInt(append(origin, '/'), o.Offset, 10))
+	number(headerTimestamp, o.Timestamp)
 	if o.Due != 0 {
-		add(headerScheduled, time.UnixMilli(o.Due).UTC().Format(timeLayout))
+		moment(headerScheduled, time.UnixMilli(o.Due))
 	}
 	if f.Cause != "" {
-		add(headerFirstFailure, f.First.UTC().Format(timeLayout))
-		add(headerCause, string(f.Cause))
-		add(headerError, ErrorText(f.Error))
+		moment(headerFirstFailure, f.First)
+		text(headerCause, string(f.Cause))
+		text(headerError, f.Error)
 	}
 	return hs
 }
@@ -130,6 +142,9 @@ func (b Block) Append(own []Header) []Header {
 // with spaces in place of line breaks and other unprintable characters.
 func ErrorText(text string) string {
 	const ellipsis = "..."
+	if len(text) <= maxErrorBytes && !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var b strings.Builder
 	for _, r := range text {
 		if !unicode.IsPrint(r) {

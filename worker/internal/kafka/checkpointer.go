@@ -55,6 +55,19 @@ type Seat struct {
 	alone    bool // it may be what made a checkpoint fail
 	failures int
 	gathered uint64 // the last gathering that took it
+	topics   map[core.Log]string
+}
+
+func (s *Seat) topic(log core.Log) string {
+	name, ok := s.topics[log]
+	if !ok {
+		if s.topics == nil {
+			s.topics = map[core.Log]string{}
+		}
+		name = log.Topic(s.Names)
+		s.topics[log] = name
+	}
+	return name
 }
 
 // A Checkpointer makes the snapshots of a worker's partitions durable, many in

@@ -59,7 +59,7 @@ func allLive(shares []*share) bool {
 func blame(shares []*share, codes commitCodes) (first error) {
 	for _, s := range shares {
 		for _, c := range s.Commits {
-			topic := c.Log.Topic(s.Names)
+			topic := s.topic(c.Log)
 			code, answered := codes[topicPartition{topic: topic, partition: s.Partition}]
 			if !answered {
 				code = kerr.UnknownServerError.Code
@@ -115,7 +115,7 @@ func commitTopics(shares []*share) (topics []kmsg.OffsetCommitRequestTopic) {
 	index := map[string]int{}
 	for _, s := range shares {
 		for _, c := range s.Commits {
-			name := c.Log.Topic(s.Names)
+			name := s.topic(c.Log)
 			i, ok := index[name]
 			if !ok {
 				i, topics = len(topics), append(topics, kmsg.OffsetCommitRequestTopic{Topic: name})

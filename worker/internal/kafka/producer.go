@@ -1,21 +1,17 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"math"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/keyrail/keyrail/worker/internal/core"
 )
 
 const (
@@ -27,9 +23,6 @@ const (
 	endPatience = time.Minute
 	// startPatience allows for a new cluster's transaction log to be created.
 	startPatience = 30 * time.Second
-	// flushRecords bounds the records in franz-go at once. Each costs it several
-	// hundred bytes, which the byte budget does not count.
-	flushRecords = 4096
 
 	idInfix = ".keyrail."
 )
@@ -164,75 +157,6 @@ func (p *producer) stage(ctx context.Context, g *Group, shares []*share) error {
 		return errNotOwner
 	}
 	return err
-}
-
-func hasWrites(shares []*share) bool {
-	for _, s := range shares {
-		if len(s.Writes) > 0 {
-			return true
-		}
-	}
-	return false
-}
-
-// write produces the shares' records, and checks each: franz-go would commit a
-// transaction in which some have failed.
-func (p *producer) write(ctx context.Context, shares []*share) error {
-	if !hasWrites(shares) {
-		return nil
-	}
-	if err := p.client.BeginTransaction(); err != nil {
-		return err
-	}
-	var pending sync.WaitGroup
-	var mu sync.Mutex
-	var first error
-	flush := func() error {
-		err := p.client.Flush(ctx)
-		if err != nil {
-			p.close() // which fails the records that are still waiting
-		}
-		pending.Wait()
-		return cmp.Or(first, err)
-	}
-	queued := 0
-	for _, s := range shares {
-		s.written = make([]int64, len(s.Writes))
-		for i, w := range s.Writes {
-			if queued++; queued%flushRecords == 0 {
-				if err := flush(); err != nil {
-					return err
-				}
-			}
-			pending.Add(1)
-			r := new(kgo.Record)
-			r.Topic, r.Partition, r.Timestamp = w.Topic, w.Partition, time.UnixMilli(w.Timestamp)
-			if w.Log != core.Output {
-				r.Topic, r.Partition = w.Log.Topic(s.Names), s.Partition
-			}
-			r.Key, r.Value, r.Headers = w.Key, w.Value, make([]kgo.RecordHeader, len(w.Headers))
-			for j, h := range w.Headers {
-				r.Headers[j] = kgo.RecordHeader(h)
-			}
-			p.client.Produce(ctx, r, func(r *kgo.Record, err error) {
-				defer pending.Done()
-				if err == nil && r.Offset < 0 {
-					err = errors.New("the broker did not say at which offset")
-				} else if errors.Is(err, kgo.ErrClientClosed) {
-					err = cmp.Or(ctx.Err(), err) // why flush closed it
-				}
-				if s.written[i] = r.Offset; err != nil {
-					mu.Lock()
-					defer mu.Unlock()
-					if s.err == nil {
-						s.err = fmt.Errorf("write to %s/%d: %w", r.Topic, r.Partition, err)
-						first = s.err
-					}
-				}
-			})
-		}
-	}
-	return flush()
 }
 
 func (p *producer) sendOffsets(ctx context.Context, req *kmsg.TxnOffsetCommitRequest, shares []*share) (commitCodes, error) {

@@ -32,7 +32,7 @@ func (p *purger) note(s *share) {
 	defer p.mu.Unlock()
 	for _, c := range s.Commits[1:] {
 		if c.Offset > 0 {
-			p.commits[topicPartition{topic: c.Log.Topic(s.Names), partition: s.Partition}] = c
+			p.commits[topicPartition{topic: s.topic(c.Log), partition: s.Partition}] = c
 		}
 	}
 }
