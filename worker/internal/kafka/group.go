@@ -59,6 +59,8 @@ func (g *Group) Join() error {
 		kgo.SessionTimeout(o.SessionTimeout), kgo.RebalanceTimeout(o.RebalanceTimeout),
 		// Members learn of a rebalance, and of new partitions, at these rates.
 		kgo.HeartbeatInterval(min(o.SessionTimeout/4, 500*time.Millisecond)), kgo.MetadataMaxAge(metadataInterval),
+		// A longer pause between tries at a heartbeat could use up the session.
+		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(Backoff(tries+4), o.SessionTimeout/8) }),
 		kgo.WithHooks(&g.lease),
 		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 			return nil, nil // this client fetches nothing

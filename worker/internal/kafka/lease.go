@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"errors"
+	"net"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +22,9 @@ type lease struct {
 	until   atomic.Int64 // since epoch
 	due     chan struct{}
 	classic atomic.Bool // the group uses the protocol from before KIP-848
+
+	beat     atomic.Int64 // when the last KIP-848 heartbeat that was answered was sent, since epoch
+	troubled atomic.Bool  // the group's client has lost a connection since
 }
 
 func (l *lease) init(g *Group) { l.group, l.epoch, l.due = g, time.Now(), make(chan struct{}, 1) }
@@ -35,6 +39,35 @@ func (l *lease) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.
 	if key == kmsg.JoinGroup.Int16() {
 		l.classic.Store(true)
 	}
+}
+
+// OnBrokerE2E follows franz-go's KIP-848 heartbeats, which alone keep the session.
+func (l *lease) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, e2e kgo.BrokerE2E) {
+	switch {
+	case e2e.Err() != nil:
+		l.troubled.Store(true)
+	case key == kmsg.ConsumerGroupHeartbeat.Int16():
+		l.beat.Store(int64(time.Since(l.epoch) - e2e.DurationE2E()))
+		if l.troubled.Swap(false) {
+			Signal(l.due)
+		}
+	}
+}
+
+// OnBrokerConnect notes a failure that no request lives to report.
+func (l *lease) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	if err != nil {
+		l.troubled.Store(true)
+	}
+}
+
+// start returns when the term that a proof earns begins. While KIP-848
+// heartbeats fail, the session runs out although proofs still succeed.
+func (l *lease) start(asked time.Time) time.Duration {
+	if l.troubled.Load() && !l.classic.Load() {
+		return min(asked.Sub(l.epoch), time.Duration(l.beat.Load()))
+	}
+	return asked.Sub(l.epoch)
 }
 
 func (l *lease) renew() {
@@ -67,7 +100,7 @@ func (l *lease) renew() {
 		}
 		failures = 0
 		timer.Reset(term / 4)
-		before := time.Duration(l.until.Swap(int64(asked.Sub(l.epoch) + term)))
+		before := time.Duration(l.until.Swap(int64(l.start(asked) + term)))
 		if time.Since(l.epoch) >= before {
 			g.opts.Leased()
 		}
@@ -84,28 +117,39 @@ func (l *lease) prove(ctx context.Context, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	if l.classic.Load() {
-		req := kmsg.NewPtrHeartbeatRequest()
-		req.Group, req.MemberID, req.Generation = c.opts.Group, m.id, m.generation
-		resp, err := req.RequestWith(ctx, c.client)
-		if err != nil {
-			return err
-		}
-		if err := kerr.ErrorForCode(resp.ErrorCode); !errors.Is(err, kerr.RebalanceInProgress) {
-			return err
-		}
-		return nil
-	}
-
-	// A KIP-848 heartbeat could swallow an assignment; this checks the member too.
-	req := kmsg.NewPtrOffsetFetchRequest()
-	req.Groups = []kmsg.OffsetFetchRequestGroup{{
-		Group: c.opts.Group, MemberID: &m.id, MemberEpoch: m.generation,
+	fetch := kmsg.NewPtrOffsetFetchRequest()
+	fetch.Groups = []kmsg.OffsetFetchRequestGroup{{
+		Group: c.opts.Group, MemberEpoch: -1,
 		Topics: []kmsg.OffsetFetchRequestGroupTopic{{Topic: l.group.opts.Topics[0], Partitions: []int32{0}}},
 	}}
-	resp, err := req.RequestWith(ctx, c.client)
+	classic := l.classic.Load()
+	if !classic {
+		// A KIP-848 heartbeat could swallow an assignment; this checks the member too.
+		fetch.Groups[0].MemberID, fetch.Groups[0].MemberEpoch = &m.id, m.generation
+	}
+	answer := c.client.RequestSharded(ctx, fetch)[0]
+	if answer.Err != nil {
+		return answer.Err
+	}
+	fetched := answer.Resp.(*kmsg.OffsetFetchResponse)
+	code := fetched.ErrorCode
+	if len(fetched.Groups) > 0 {
+		code = fetched.Groups[0].ErrorCode
+	}
+	if code != 0 || !classic {
+		return kerr.ErrorForCode(code)
+	}
+
+	// A coordinator that is still loading says yes to anyone's heartbeat, so this
+	// one goes to the broker that has just shown that it has the group.
+	req := kmsg.NewPtrHeartbeatRequest()
+	req.Group, req.MemberID, req.Generation = c.opts.Group, m.id, m.generation
+	resp, err := req.RequestWith(ctx, c.client.Broker(int(answer.Meta.NodeID)))
 	if err != nil {
 		return err
 	}
-	return kerr.ErrorForCode(resp.ErrorCode)
+	if err := kerr.ErrorForCode(resp.ErrorCode); !errors.Is(err, kerr.RebalanceInProgress) {
+		return err
+	}
+	return nil
 }
