@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"testing"
 	"time"
 
@@ -15,8 +16,9 @@ import (
 // A sender sends records number from to to, and waits for their confirms.
 type sender func(from, to int)
 
-// BenchmarkAgainstFranzGo sends the same keys and 100-byte values through a
-// publisher and through a default franz-go client, which adds no id, in turns.
+// BenchmarkAgainstFranzGo sends the same keys and 100-byte values, in turns,
+// through a publisher and through a default franz-go client: once bare, and once
+// with an id header of the same size, which makes a record a third larger.
 func BenchmarkAgainstFranzGo(b *testing.B) {
 	c := newCluster(b, 4, "bench")
 	p, bare, topic, ctx := c.publisher(publish.Config{}), c.client(), c.prefix+"bench", context.Background()
@@ -33,6 +35,12 @@ func BenchmarkAgainstFranzGo(b *testing.B) {
 	theirs := func(i int) *kgo.Record {
 		return &kgo.Record{Topic: topic, Key: keys[i%len(keys)], Value: values[i%len(values)]}
 	}
+	withID := func(i int) *kgo.Record {
+		r := theirs(i)
+		id := strconv.AppendInt(append(make([]byte, 0, 32), "ABCDEFGHIJKLMNOP-"...), int64(i), 32)
+		r.Headers = []kgo.RecordHeader{{Key: publish.HeaderID, Value: id}}
+		return r
+	}
 	check := func(err error) {
 		if err != nil {
 			b.Error(err)
@@ -41,22 +49,26 @@ func BenchmarkAgainstFranzGo(b *testing.B) {
 
 	b.Run("async", func(b *testing.B) {
 		promise := func(_ *kgo.Record, err error) { check(err) }
-		compare(b, 100_000, func(from, to int) {
+		stream := func(build func(int) *kgo.Record) sender {
+			return func(from, to int) {
+				for i := from; i < to; i++ {
+					bare.Produce(ctx, build(i), promise)
+				}
+				check(bare.Flush(ctx))
+			}
+		}
+		compare(b, 200_000, func(from, to int) {
 			for i := from; i < to; i++ {
 				check(p.SendAsync(ctx, ours(i), check))
 			}
 			check(p.Flush(ctx))
-		}, func(from, to int) {
-			for i := from; i < to; i++ {
-				bare.Produce(ctx, theirs(i), promise)
-			}
-			check(bare.Flush(ctx))
-		})
+		}, stream(theirs), stream(withID))
 	})
 	for _, size := range []int{50, 1} {
 		b.Run(fmt.Sprint("batch=", size), func(b *testing.B) {
+			produce := func(batch []*kgo.Record) { check(bare.ProduceSync(ctx, batch...).FirstErr()) }
 			compare(b, 100*size, inBatches(size, ours, func(batch []publish.Record) { check(p.Send(ctx, batch...)) }),
-				inBatches(size, theirs, func(batch []*kgo.Record) { check(bare.ProduceSync(ctx, batch...).FirstErr()) }))
+				inBatches(size, theirs, produce), inBatches(size, withID, produce))
 		})
 	}
 }
@@ -73,21 +85,23 @@ func inBatches[R any](size int, build func(int) R, send func([]R)) sender {
 	}
 }
 
-func compare(b *testing.B, turn int, ours, theirs sender) {
-	ours(0, turn)
-	theirs(0, turn)
-	var took [2]time.Duration
+func compare(b *testing.B, turn int, ours, bare, withID sender) {
+	senders := []sender{ours, bare, withID}
+	for _, warmUp := range senders {
+		warmUp(0, turn)
+	}
+	took := make([]float64, len(senders))
 	sent := 0
 	for b.Loop() {
-		for i, send := range []sender{ours, theirs} {
+		for _, i := range rand.Perm(len(senders)) {
 			began := time.Now()
-			send(sent, sent+turn)
-			took[i] += time.Since(began)
+			senders[i](sent, sent+turn)
+			took[i] += time.Since(began).Seconds()
 		}
 		sent += turn
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(sent)/took[0].Seconds(), "records/s")
-	b.ReportMetric(float64(sent)/took[1].Seconds(), "records/s-bare")
-	b.ReportMetric(100*took[1].Seconds()/took[0].Seconds(), "%")
+	b.ReportMetric(float64(sent)/took[0], "records/s")
+	b.ReportMetric(100*took[1]/took[0], "%-of-bare")
+	b.ReportMetric(100*took[2]/took[0], "%-of-bare-with-id")
 }

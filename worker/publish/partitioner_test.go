@@ -64,7 +64,7 @@ func TestPartitionersMatchKcat(t *testing.T) {
 		}
 		places := map[string]bool{}
 		for _, r := range c.read("keys", 2*keys) {
-			places[fmt.Sprint(r.Key, r.Partition)] = true
+			places[fmt.Sprintf("%s %d", r.Key, r.Partition)] = true
 		}
 		if len(places) != keys {
 			t.Errorf("%d keys are not where %s puts them", len(places)-keys, setting)

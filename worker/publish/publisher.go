@@ -19,7 +19,7 @@ import (
 )
 
 // recordOverhead is about the memory that a buffered record takes beyond its bytes.
-const recordOverhead = 400
+const recordOverhead = 384
 
 // A Publisher is safe for concurrent use. The records that one goroutine sends
 // with one key are written in that order, unless one fails: those sent after
@@ -34,7 +34,6 @@ type Publisher struct {
 	disconnect sync.Once
 
 	lastTopic  atomic.Pointer[topicName]
-	envelopes  sync.Pool
 	unreported atomic.Pointer[error] // the first failure that had no done func
 
 	txnID     string
@@ -48,12 +47,9 @@ type topicName struct{ short, full string }
 // An envelope is a record on its way, in one allocation.
 type envelope struct {
 	wire    kgo.Record
-	headers [2]kgo.RecordHeader
-	id      [40]byte
+	headers [1]kgo.RecordHeader
+	id      [32]byte
 	cost    int64 // against the buffer
-
-	done    func(error)
-	promise func(*kgo.Record, error)
 }
 
 // New checks cfg and returns a publisher, which connects when it is first used.
@@ -74,11 +70,6 @@ func New(cfg Config) (*Publisher, error) {
 	if cfg.RateLimit > 0 {
 		// A burst of 10 ms makes up for timers that fire late.
 		p.limiter = rate.NewLimiter(rate.Limit(cfg.RateLimit), 1+int(min(cfg.RateLimit/100, 1e6)))
-	}
-	p.envelopes.New = func() any {
-		e := new(envelope)
-		e.promise = func(_ *kgo.Record, err error) { p.settle(e, err) }
-		return e
 	}
 	return p, nil
 }
@@ -127,15 +118,14 @@ func (p *Publisher) Send(ctx context.Context, records ...Record) error {
 // then. Calls of done run one at a time and must not block or send. If done is
 // nil, the next [Publisher.Flush] or [Publisher.Close] reports a failure.
 func (p *Publisher) SendAsync(ctx context.Context, r Record, done func(error)) error {
-	e := p.envelopes.Get().(*envelope)
+	e := new(envelope)
 	if err := p.seal(ctx, &r, e); err != nil {
 		return err
 	}
 	if err := p.admit(ctx, 1, e.cost); err != nil {
 		return err
 	}
-	e.done = done
-	p.client.Produce(context.Background(), &e.wire, e.promise)
+	p.client.Produce(context.Background(), &e.wire, func(_ *kgo.Record, err error) { p.settle(e, err, done) })
 	return nil
 }
 
@@ -232,6 +222,10 @@ func (p *Publisher) admit(ctx context.Context, records int, cost int64) error {
 	if p.cfg.FailWhenFull {
 		return fmt.Errorf("%w: the brokers are slow or down; try again, or raise Config.MaxBufferedBytes from %d", ErrBufferFull, p.cfg.MaxBufferedBytes)
 	}
+	// A flush ends the linger of batches that can no longer fill up.
+	waiting, stop := context.WithCancel(ctx)
+	defer stop()
+	go p.client.Flush(waiting)
 	if err := p.room.Acquire(ctx, p.share(cost)); err != nil {
 		return fmt.Errorf("%w: stopped waiting for room: %w", ErrBufferFull, err)
 	}
@@ -261,14 +255,11 @@ func write(client *kgo.Client, wires []*kgo.Record) error {
 }
 
 // settle ends an asynchronous send.
-func (p *Publisher) settle(e *envelope, err error) {
+func (p *Publisher) settle(e *envelope, err error, done func(error)) {
 	if err != nil {
 		err = explain(e.wire.Topic, err)
 	}
-	done := e.done
 	p.release(e.cost)
-	*e = envelope{promise: e.promise}
-	p.envelopes.Put(e)
 
 	switch {
 	case done != nil:

@@ -161,15 +161,15 @@ func setHeader(wire *kgo.Record, key string, value []byte) {
 	wire.Headers = append(wire.Headers, kgo.RecordHeader{Key: key, Value: value})
 }
 
-// An id is 100 random bits for the process and a count, which unlike random
+// An id is 80 random bits for the process and a count, which unlike random
 // bits for each record cost next to nothing to make or, compressed, to store.
 var (
-	idPrefix = sync.OnceValue(func() string { return rand.Text()[:20] + "-" })
+	idPrefix = sync.OnceValue(func() string { return rand.Text()[:16] + "-" })
 	idCount  atomic.Uint64
 )
 
 func appendNewID(b []byte) []byte {
-	return strconv.AppendUint(append(b, idPrefix()...), idCount.Add(1), 10)
+	return strconv.AppendUint(append(b, idPrefix()...), idCount.Add(1), 32)
 }
 
 // A carrier shows a record's headers to a propagator, which only writes them.

@@ -47,6 +47,7 @@ func TestOutbox(t *testing.T) {
 		"a row stays until the broker confirms":   keepsUnconfirmedRows,
 		"a resent record has the same id":         resendsWithSameID,
 		"replicas keep order and repeat nothing":  replicasTakeTurns,
+		"a relay stops though the broker hangs":   stopsWhileBrokerHangs,
 		"a missing topic holds back only itself":  missingTopicWaits,
 		"nothing overtakes a refused row":         refusedRowHoldsItsKey,
 		"a recreated topic is written":            outlastsRecreatedTopic,
@@ -257,6 +258,29 @@ func replicasTakeTurns(r *rig) {
 		}
 		next[string(record.Key)]++
 	}
+}
+
+func stopsWhileBrokerHangs(r *rig) {
+	hanging := make(chan struct{}, 1)
+	ctx, resume := context.WithCancel(r.Context())
+	defer resume()
+	r.kafka.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		r.kafka.DropControl()
+		if ctx.Err() == nil {
+			hanging <- struct{}{}
+			r.kafka.SleepControl(func() { <-ctx.Done() })
+		}
+		return nil, nil, false
+	})
+	r.must(r.add(record("orders", "1")))
+	stop := r.relay()
+	<-hanging
+	if sent := stop(); sent != 0 || r.rows() != 1 {
+		r.Fatalf("sent %d, and %d rows are left", sent, r.rows())
+	}
+	resume()
+	r.relay()
+	r.awaitRows(0)
 }
 
 func missingTopicWaits(r *rig) {
