@@ -64,9 +64,9 @@ func TestMemoryForgetsTheOldest(t *testing.T) {
 		}
 		expect(t, cfg, record(1), nil, dedup.ErrDuplicate)
 		expect(t, cfg, record(0), nil, nil)
-		time.Sleep(time.Hour - 1)
+		time.Sleep(time.Hour - time.Nanosecond)
 		expect(t, cfg, record(2), nil, dedup.ErrDuplicate)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		expect(t, cfg, record(2), nil, nil)
 	})
 }

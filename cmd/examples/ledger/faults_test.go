@@ -67,7 +67,7 @@ func (s *system) start(role string) *bufio.Reader {
 	}
 	cmd := exec.Command(filepath.Join(s.dir, "ledger"), role, "-brokers", o.brokers, "-topic", o.topic, "-group", o.group,
 		"-session-timeout", o.sessionTimeout.String(), "-listen", "127.0.0.1:0")
-	cmd.Env = append(os.Environ(), "DATABASE_URL="+db.DSN+"&statement_timeout=1500&application_name="+role)
+	cmd.Env = append(os.Environ(), "DATABASE_URL="+db.DSN+"&statement_timeout=2500")
 	log, err := os.OpenFile(filepath.Join(s.dir, role+".log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	must(s.t, err)
 	defer log.Close()
@@ -92,9 +92,10 @@ func (s *system) awaitApplied(n int) {
 	pgtest.Await(s.t, fmt.Sprint(n, " transfers to be applied"), func() bool { return applied(s.books) >= n })
 }
 
-// awaitTimeout calls cause, and waits until a statement has timed out since.
-func (s *system) awaitTimeout(cause func()) {
-	const timeout = "canceling statement due to statement timeout"
+// awaitTimeout calls cause, and waits until a statement that matches a pattern
+// has timed out since.
+func (s *system) awaitTimeout(statement string, cause func()) {
+	timeout := `due to statement timeout.*\n(.*CONTEXT:.*\n)?.*STATEMENT:[\sA-Z;]*` + statement
 	before := s.postgres.Logged(timeout)
 	cause()
 	pgtest.Await(s.t, "a statement timeout", func() bool { return s.postgres.Logged(timeout) > before })
@@ -121,7 +122,7 @@ var faults = []fault{
 		s.signal("relay", syscall.SIGKILL)
 		submit(s.t, s.url, transfers)()
 		lock := s.front.Hold("SELECT FROM keyrail_outbox FOR SHARE")
-		s.awaitTimeout(func() { s.start("relay") })
+		s.awaitTimeout(`DELETE FROM "keyrail_outbox"`, func() { s.start("relay") })
 		s.signal("relay", syscall.SIGKILL)
 		must(s.t, lock.Rollback(s.t.Context()))
 		s.start("relay")
@@ -143,7 +144,7 @@ func lockOut(db func(*system) *pgtest.Database, table string) func(*system, []tr
 	return func(s *system, transfers []transfer, _ int) {
 		lock := db(s).Hold("LOCK " + table + " IN SHARE MODE")
 		var wait func()
-		s.awaitTimeout(func() { wait = submit(s.t, s.url, transfers) })
+		s.awaitTimeout(`INSERT INTO "?`+table, func() { wait = submit(s.t, s.url, transfers) })
 		must(s.t, lock.Rollback(s.t.Context()))
 		wait()
 	}

@@ -12,8 +12,8 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"regexp"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -118,11 +118,11 @@ func (s *Server) Revive() {
 	})
 }
 
-// Logged returns how often text is in the server's log.
-func (s *Server) Logged(text string) int {
+// Logged returns how often a regular expression matches in the server's log.
+func (s *Server) Logged(pattern string) int {
 	log, err := os.ReadFile(filepath.Join(s.dir, "log"))
 	check(s.t, err)
-	return strings.Count(string(log), text)
+	return len(regexp.MustCompile(pattern).FindAll(log, -1))
 }
 
 func (s *Server) dsn(database string) string {
