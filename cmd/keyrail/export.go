@@ -47,7 +47,8 @@ same key, value and headers, byte for byte.`,
 	f.SortFlags = false
 	f.VarP(listFlag{&o.brokers, "HOST:PORT", checkHostPort}, "brokers", "b", "brokers to start from, separated by commas")
 	f.StringVarP(&o.scope.Topic, "topic", "t", "", "`name` of the topic")
-	f.Int32SliceVarP(&o.scope.Partitions, "partition", "p", nil, "`numbers` of the partitions, separated by commas (default all)")
+	f.Int32SliceVarP(&o.scope.Partitions, "partition", "p", nil, "`numbers` of the partitions, separated by commas")
+	f.Lookup("partition").DefValue = "all"
 	f.Func("from", "first `offset`, or an RFC 3339 time (default the start)", setBound(&o.scope.From))
 	f.Func("to", "`offset` or RFC 3339 time to stop before (default the end)", setBound(&o.scope.To))
 	f.BoolVar(&o.positions, "positions", false, "add each record's topic, partition, offset and timestamp")
