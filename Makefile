@@ -21,6 +21,7 @@ test:
 test-integration:
 	trap '$(KAFKA) stop' EXIT; trap 'exit 130' INT TERM HUP; \
 	$(KAFKA) start && \
+	(export KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers); $(TEST_STORES)) && \
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(TEST) -tags $(ALL_TAGS) ./worker/internal/e2e/...
 
 # Random faults of workers, networks and brokers, on a three-node Kafka of their
@@ -43,6 +44,24 @@ memory:
 	trap '$(KAFKA) stop' EXIT; trap 'exit 130' INT TERM HUP; \
 	$(KAFKA) start && \
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(GO) test -count=1 -timeout 30m -v -tags integration ./worker/internal/memory $(MEMORY)
+
+.PHONY: test-stores ledger
+
+# The publisher, outbox, inbox, dedup and ledger, on the Kafka at
+# KEYRAIL_TEST_BROKERS. Needs PostgreSQL and Redis, which the tests start.
+TEST_STORES = $(TEST) -tags $(ALL_TAGS) ./worker/publish/... ./handlers/inbox ./handlers/dedup/redisdedup ./cmd/examples/ledger && \
+	$(TEST) -tags $(ALL_TAGS) -run Postgres ./cmd/keyrail
+test-stores:
+	$(TEST_STORES)
+
+# 100,000 transfers through crashes and timeouts, then their rate with and
+# without Kafka and the publisher's rate, on a Kafka of their own.
+ledger: export KAFKA_PORT := 19492
+ledger:
+	trap '$(KAFKA) stop' EXIT; trap 'exit 130' INT TERM HUP; \
+	$(KAFKA) start && export KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) && \
+	$(GO) test -timeout 30m -v -tags integration -bench . -benchtime 1x ./cmd/examples/ledger -transfers 100000 && \
+	$(GO) test -run '^$$' -bench . -benchtime 10s ./worker/publish
 
 kafka-up:
 	$(KAFKA) start
