@@ -59,3 +59,15 @@ func TestBroadcastNeedsNoGroupAndReadsNewPartitions(t *testing.T) {
 		expectEqual(t, "the call's partition", g.Calls()[0].Partition, 1)
 	})
 }
+
+func TestBroadcastNeedsOnlyTheRightToReadItsTopic(t *testing.T) {
+	kfakeScenario(t, guarded, func(t *testing.T, c *cluster) {
+		g := c.Group(1, worker.Route{SideTopics: worker.NoSideTopics})
+		g.Config.Broadcast = true
+		g.Grant(func(right string) bool { return right == "read source" })
+		g.AwaitSettled(g.Start())
+		g.Produce(event("a", "ok"))
+		g.AwaitFinished(1)
+		expectEqual(t, "calls", g.Story(), "0#1")
+	})
+}

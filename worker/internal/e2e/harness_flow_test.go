@@ -20,14 +20,14 @@ func timerTopics(names retrytopics.Names) (topics []string) {
 	return topics
 }
 
-func withHeader(e *kgo.Record, name, value string) *kgo.Record {
-	e.Headers = append(e.Headers, kgo.RecordHeader{Key: name, Value: []byte(value)})
+func deliverAt(e *kgo.Record, value string) *kgo.Record {
+	e.Headers = append(e.Headers, kgo.RecordHeader{Key: retrytopics.DeliverAt, Value: []byte(value)})
 	return e
 }
 
 // dueAt gives an event a due time, to the millisecond.
 func dueAt(e *kgo.Record, due time.Time) *kgo.Record {
-	return withHeader(e, retrytopics.DeliverAt, strconv.FormatInt(due.UnixMilli(), 10))
+	return deliverAt(e, strconv.FormatInt(due.UnixMilli(), 10))
 }
 
 // boundFor addresses events to a route's topic.

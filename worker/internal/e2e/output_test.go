@@ -216,3 +216,26 @@ func TestMissingOutputTopicShowsAtTheStart(t *testing.T) {
 		c.Group(1, worker.Route{Outputs: []string{"invocies"}}).ExpectRefusal(`"invocies" does not exist`)
 	})
 }
+
+func TestMissingRightToWriteOutputShowsAtTheStart(t *testing.T) {
+	kfakeScenario(t, guarded, func(_ *testing.T, c *cluster) {
+		g := c.Group(1, worker.Route{Outputs: []string{c.OutputTopic(1)}})
+		g.Grant(allBut())
+		g.ExpectRefusal("grant Write")
+	})
+}
+
+func TestOutputThatTheBrokerRefusesHaltsUntilItIsTaken(t *testing.T) {
+	fakeTimeScenario(t, func(t *testing.T, c *cluster) {
+		out := c.OutputTopic(1)
+		g := c.Group(1, worker.Route{Outputs: []string{out}, Handler: handlers.Forward(out, nil)})
+		w := g.Start()
+		g.AwaitSettled(w)
+		c.Set(out, "max.message.bytes=1000")
+		g.Produce(&kgo.Record{Value: noise(5000)})
+		expectMentions(t, "the halt", w.AwaitHalted(), out, "max.message.bytes")
+		c.Set(out, "max.message.bytes=100000")
+		g.Finish()
+		expectEqual(t, "outputs", len(g.Read(out)), 1)
+	})
+}

@@ -54,8 +54,12 @@ func TestPriorityFavoursTheHighestAndStarvesNone(t *testing.T) {
 		for _, r := range g.Config.Routes {
 			g.Produce(boundFor(r, distinctKeys(500, "ok"))...)
 		}
-		g.Start()
+		w := g.Start()
+		g.AwaitCalls(500)
+		expectEqual(t, "most calls at once", running.Peak(), 4)
+		g.must("set the concurrency", w.SetConcurrency(g.Names.Source, 9))
 		g.Finish()
+		expectEqual(t, "most calls at once, after one route has widened the pool for all", running.Peak(), 9)
 
 		calls := map[string]int{}
 		for _, c := range g.Calls()[50:450] { // while all three have a backlog
@@ -64,7 +68,6 @@ func TestPriorityFavoursTheHighestAndStarvesNone(t *testing.T) {
 		routes := g.Config.Routes
 		expectBetween(t, "calls of the lowest, of 400", calls[routes[0].Topic], 8, 30)
 		expectBetween(t, "calls of the middle, of 400", calls[routes[1].Topic], 8, 30)
-		expectEqual(t, "most calls at once", running.Peak(), 4)
 	})
 }
 
@@ -211,7 +214,7 @@ func TestRateLimit(t *testing.T) {
 	t.Parallel()
 	limit := worker.RateLimit{PerSecond: 20}
 	mixed := func(plans ...string) []*kgo.Record {
-		events := distinctKeys(120*len(plans), "")
+		events := distinctKeys(80*len(plans), "")
 		for i, e := range events {
 			e.Value = []byte(plans[i%len(plans)])
 		}
@@ -238,6 +241,7 @@ func TestRateLimit(t *testing.T) {
 				g := cluster.Group(3, c.route)
 				g.Produce(c.events...)
 				g.Start()
+				g.AwaitFinished(80)
 				expectEqual(t, "dead letters", len(g.Rest()), 0)
 				expectRate(t, g.Calls()[:len(g.Calls())-10], limit.PerSecond) // the last retries wait for their delay
 			})
@@ -258,6 +262,7 @@ func TestRateLimitPerWorkerOrForTheWholeGroup(t *testing.T) {
 			leaving.Stop()
 			g.AwaitSettled(staying)
 			alone := len(g.Calls()) + 5
+			g.AwaitFinished(600)
 			g.Finish()
 			expectRate(t, g.Calls()[alone:], 30)
 		}

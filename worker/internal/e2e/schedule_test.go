@@ -14,6 +14,7 @@ import (
 
 	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker"
+	"github.com/keyrail/keyrail/worker/workertest"
 )
 
 // expectPunctual checks that no call was early and, on fake time, that none was
@@ -86,6 +87,7 @@ func TestDueTimesSurviveARestart(t *testing.T) {
 		g.AwaitFinished(20)
 		second.Stop()
 		g.Start()
+		g.AwaitFinished(60)
 		g.Finish()
 		expectPunctual(t, g.Calls(), byHeader)
 	})
@@ -107,6 +109,7 @@ func TestDueTimesSurviveACrash(t *testing.T) {
 		victim.Cut()
 
 		g.Start()
+		g.AwaitFinished(len(events) - doomed(events))
 		expectEqual(t, "dead letters", len(g.Finish()), doomed(events))
 		for _, c := range g.Calls() {
 			expectBetween(t, "lateness", c.At.Sub(byHeader(c)), 0, patience)
@@ -127,6 +130,7 @@ func TestCrowdOfTimersIsPunctualWithinASmallBudget(t *testing.T) {
 			dueAt(e, time.Now().Add(2*time.Second+time.Duration(i*277%600)*60*time.Millisecond))
 		}
 		g.Produce(events...)
+		g.AwaitFinished(len(events))
 		g.Finish()
 		expectPunctual(t, g.Calls(), byHeader)
 		expectBetween(t, "buffered bytes", w.Peak().BufferedBytes, 1, budget)
@@ -225,7 +229,7 @@ func TestScheduledRecordDoesNotHoldUpItsKey(t *testing.T) {
 	fakeTimeScenario(t, func(t *testing.T, c *cluster) {
 		g := c.Group(1, worker.Route{Scheduled: true, Retry: retrytopics.List(10 * time.Second)})
 		began := time.Now()
-		g.Produce(withHeader(event("a", "fail ok"), retrytopics.DeliverAt, began.Add(20*time.Second).Format(time.RFC3339)), event("a", "ok"))
+		g.Produce(deliverAt(event("a", "fail ok"), began.Add(20*time.Second).Format(time.RFC3339)), event("a", "ok"))
 		g.Produce(dueAt(event("a", "ok"), began.Add(-time.Hour)))
 		g.Start()
 		g.AwaitCalls(3)
@@ -248,7 +252,7 @@ func TestUnusableDueTimeIsDeadLetteredWithTheReason(t *testing.T) {
 			{time.Now().Add(31 * 24 * time.Hour).Format(time.RFC3339), "more than 720h"},
 		}
 		for _, bad := range cases {
-			g.Produce(withHeader(event("a", "ok"), retrytopics.DeliverAt, bad[0]))
+			g.Produce(deliverAt(event("a", "ok"), bad[0]))
 		}
 		g.Produce(event("a", "ok"))
 		w := g.Start()
@@ -267,7 +271,7 @@ func TestDueTimeIsIgnoredWithoutOptIn(t *testing.T) {
 		g := c.Group(1, worker.Route{}, worker.Route{AllowDefer: true})
 		for _, r := range g.Config.Routes {
 			g.Produce(boundFor(r, []*kgo.Record{
-				dueAt(event("a", "ok"), time.Now().Add(time.Hour)), withHeader(event("a", "ok"), retrytopics.DeliverAt, "tomorrow"),
+				dueAt(event("a", "ok"), time.Now().Add(time.Hour)), deliverAt(event("a", "ok"), "tomorrow"),
 			})...)
 		}
 		g.Start()
@@ -295,6 +299,7 @@ func TestDeferSpendsNoAttemptAndLetsTheKeyGoOn(t *testing.T) {
 		g.AwaitFinished(1)
 		first.Stop()
 		second := g.Start()
+		g.AwaitCalls(6)
 		letter := only(t, "dead letters", g.Rest())
 
 		if onFakeTime { // in real time the held record may be read back after the due time
@@ -340,8 +345,87 @@ func TestRouteThatStopsReadingItsPendingTimersHalts(t *testing.T) {
 		w.Stop()
 
 		g.Config.Routes[0].AllowDefer = true
-		g.Start()
+		g.Start().AwaitWorking()
 		g.Finish()
 		expectPunctual(t, g.Calls(), byHeader)
 	})
+}
+
+func TestTimerWaitsForAPaymentInAnOpenTransaction(t *testing.T) {
+	fakeTimeScenario(t, func(t *testing.T, c *cluster) {
+		g := c.Group(1, worker.Route{Scheduled: true})
+		g.Produce(dueAt(event("order", "ok"), time.Now().Add(5*time.Second)))
+		shop := c.NewClient(kgo.TransactionalID(unique("shop")), kgo.DefaultProduceTopic(g.Names.Source))
+		g.must("begin", shop.BeginTransaction())
+		g.must("produce", shop.ProduceSync(g.Context(), event("order", "ok")).FirstErr())
+		g.Start()
+		time.Sleep(10 * time.Second)
+		g.must("commit", shop.EndTransaction(g.Context(), kgo.TryCommit))
+		g.Rest()
+		expectEqual(t, "calls", g.Story(), "1#1 0#1")
+	})
+}
+
+// Scheduled records leave their key's order, so the ledger checks that order
+// only among the others.
+func TestScheduledRecordsShareBusyKeysThroughFailuresAndRestarts(t *testing.T) {
+	t.Parallel()
+	for name, route := range map[string]worker.Route{
+		"inline":  {},
+		"pooled":  {Concurrency: 8},
+		"batches": {Concurrency: 4, Batch: worker.Batch{Size: 8}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			fakeTimeScenario(t, func(t *testing.T, c *cluster) {
+				var g *group
+				var unscheduled *workertest.Ledger
+				route.Scheduled, route.Retry = true, quick
+				route.Handler = worker.HandlerFunc(func(ctx context.Context, r *worker.Record) error {
+					if r.Due.IsZero() {
+						return unscheduled.Watch(taking(time.Millisecond)).Handle(ctx, r)
+					}
+					return taking(time.Millisecond)(ctx, r)
+				})
+				if route.Batch.Size > 0 {
+					g, _ = c.BatchGroup(2, time.Millisecond, route)
+				} else {
+					g = c.Group(2, route)
+				}
+				unscheduled = workertest.NewLedger(g.Config.Routes...)
+				events := traffic(t, 600, 6)
+				for i := 0; i < len(events); i += 3 {
+					dueAt(events[i], time.Now().Add(time.Second+time.Duration(i)*4*time.Millisecond))
+				}
+				stopTraffic := g.Stream(events)
+				for _, finished := range []int{150, 400} {
+					w := g.Start()
+					g.AwaitFinished(finished)
+					w.Stop()
+				}
+				g.Start()
+				g.AwaitFinished(len(events) - doomed(events))
+				g.Await("the traffic", func() bool { return g.Ledger.Totals().Produced == len(events) })
+				stopTraffic()
+
+				for _, e := range events {
+					if len(e.Headers) == 0 {
+						unscheduled.Produced(workertest.Position{Topic: e.Topic, Partition: e.Partition, Offset: e.Offset}, e.Key)
+					}
+				}
+				for _, letter := range g.Rest() {
+					at, err := workertest.Origin(letter)
+					g.must("read a dead letter", err)
+					g.Ledger.DeadLettered(at)
+					unscheduled.DeadLettered(at)
+				}
+				g.must("check all records", g.Ledger.Check(workertest.NothingLost, workertest.NoOverlap, workertest.NoRepeats, workertest.DeadLettersOnce))
+				g.must("check the unscheduled", unscheduled.Check(workertest.KeyOrder))
+				for _, c := range g.Calls() {
+					if len(c.Headers) > 0 {
+						expectBetween(t, "lateness", c.At.Sub(byHeader(c)), 0, patience)
+					}
+				}
+			})
+		})
+	}
 }

@@ -38,6 +38,7 @@ func TestAgeRunsFromTheDueTime(t *testing.T) {
 		g.Produce(dueAt(event("a", "fail"), time.Now().Add(20*time.Second)))
 		g.Produce(boundFor(g.Config.Routes[1], distinctKeys(1, "fail"))...)
 		w := g.Start()
+		g.Await("both to be shed", func() bool { return w.Stats().Shed == 2 })
 		g.Rest()
 		for i, r := range w.Stats().Routes {
 			expectEqual(t, "calls before the record is too old", len(g.CallsOf(g.Config.Routes[i])), 2)
