@@ -120,12 +120,9 @@ func (t *tenure) gather(c *core.Call, now time.Time) []entry {
 		if len(entries) == size {
 			return entries
 		}
-		// A follower comes again if the record before it fails, which at most once forbids.
-		if !t.route.AtMostOnce {
-			c = t.state.Follow(c)
-			if follows = c != nil; follows {
-				continue
-			}
+		c = t.state.Follow(c)
+		if follows = c != nil; follows {
+			continue
 		}
 		if c = t.state.Next(now, core.AllKinds); c == nil {
 			return entries

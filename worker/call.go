@@ -69,11 +69,7 @@ func (t *tenure) work(pooled bool) {
 func (t *tenure) start(now time.Time) (c *core.Call) {
 	r := t.route
 	if r.Batch.Handler != nil || r.limiter != nil {
-		// A serial partition alternates between its source and its retries at each
-		// Next, so asking it twice for each call would starve one of them.
-		if r.Batch.Handler != nil || !t.state.Ready() {
-			t.state.Next(now, 0)
-		}
+		t.state.Next(now, 0)
 		if !t.state.Ready() {
 			return nil
 		}

@@ -21,8 +21,8 @@ type Config struct {
 	Group string
 	// Routes are the topics to consume, each once.
 	Routes []Route
-	// SharedConcurrency is the most calls at once of all the routes that have a
-	// Priority.
+	// SharedConcurrency is the most calls at once of all the routes that have no
+	// Concurrency of their own. They take turns by their Priority.
 	SharedConcurrency int
 	// Broadcast gives this worker every record that is written after it starts.
 	// It joins no group and stores nothing, so Group only labels its logs and
@@ -83,11 +83,12 @@ type Route struct {
 	MaxAge time.Duration
 
 	// Concurrency is the most calls at once on this worker, across the topic's
-	// partitions. Zero means one for each partition.
+	// partitions. Zero means one for each partition, unless the worker has a
+	// SharedConcurrency.
 	Concurrency int
-	// Priority, from 1 to 10, puts the route in the pool of
-	// [Config.SharedConcurrency] in place of its own. The highest goes first,
-	// but one turn in 16 goes to the partition that has waited longest.
+	// Priority, from 0 to 9, ranks the routes of [Config.SharedConcurrency]. The
+	// highest goes first, but one turn in 16 goes to the partition that has
+	// waited longest.
 	Priority int
 	// RateLimit caps how fast calls start.
 	RateLimit RateLimit

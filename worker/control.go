@@ -21,14 +21,14 @@ func (w *Worker) setPaused(topic string, paused bool) error {
 	return nil
 }
 
-// SetConcurrency changes a route's [Route.Concurrency] or, if it has a
-// Priority, [Config.SharedConcurrency]. Running calls are left to finish.
+// SetConcurrency changes a route's [Route.Concurrency] or, if it shares
+// that, [Config.SharedConcurrency]. Running calls are left to finish.
 func (w *Worker) SetConcurrency(topic string, n int) error {
 	r, err := w.route(topic)
 	if err != nil {
 		return err
 	}
-	if least := one(r.Priority > 0); n < least {
+	if least := one(r.shares(&w.cfg)); n < least {
 		return fmt.Errorf("a concurrency of %d for topic %q: use %d or more", n, topic, least)
 	}
 	r.pool.setLimit(n)

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -29,6 +30,9 @@ type Output struct {
 // and otherwise not at all: a read_committed reader sees it once. It does not
 // block, and is safe for concurrent use. Return its error, which is permanent
 // if the record is too large or lacks a key that its topic needs.
+//
+// If outputs borrow r's keyrail-id header, "/1", "/2" and so on are added to it
+// from the second output on, so that none passes for another's duplicate.
 //
 // On a Record that a test has made, it only keeps o for [Record.Emitted].
 func (r *Record) Emit(o Output) error {
@@ -89,7 +93,13 @@ func (e *emission) close(input *Record, order Order, now time.Time) []core.Write
 	defer e.mu.Unlock()
 	e.closed = true
 	writes := make([]core.Write, len(e.outputs))
+	inputID, _ := input.Header(headerID)
 	for i, o := range e.outputs {
+		for j, h := range o.Headers {
+			if i > 0 && h.Key == headerID && len(inputID) > 0 && bytes.Equal(h.Value, inputID) {
+				o.Headers[j].Value = fmt.Appendf(nil, "%s/%d", inputID, i)
+			}
+		}
 		writes[i] = core.Write{
 			Log: core.Output, Topic: o.Topic, Partition: e.outlets.partition(o, input, order),
 			Record: core.Record{Timestamp: now.UnixMilli(), Key: o.Key, Value: o.Value, Headers: o.Headers},

@@ -13,7 +13,7 @@ const (
 	// It stays for up to this many more calls if they are urgent.
 	urgentCalls = 8
 
-	highestPriority = 10
+	highestPriority = 9
 	// One turn in this many goes to the offer that has waited longest, whatever
 	// its priority.
 	agedTurn = 16

@@ -72,7 +72,7 @@ func newRoute(cfg *Config, settings Route, shared *pool) *route {
 	if cfg.Broadcast {
 		r.sides.Names.Group = ""
 	}
-	if r.pool = shared; r.Priority == 0 {
+	if r.pool = shared; !r.shares(cfg) {
 		r.pool = new(pool)
 		r.pool.setLimit(r.Concurrency)
 	}
@@ -89,6 +89,9 @@ func newRoute(cfg *Config, settings Route, shared *pool) *route {
 	}
 	return r
 }
+
+// shares reports whether r is in the pool of [Config.SharedConcurrency].
+func (r Route) shares(cfg *Config) bool { return cfg.SharedConcurrency != 0 && r.Concurrency == 0 }
 
 // plan returns the side topics that r needs.
 func (r Route) plan(group string) admin.Plan {

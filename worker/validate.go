@@ -64,8 +64,8 @@ func (c Config) validate() error {
 	case len(c.Routes) == 0:
 		return errors.New("Config.Routes is empty: add a route with a Topic and a Handler")
 	}
-	if c.SharedConcurrency > 0 && !slices.ContainsFunc(c.Routes, func(r Route) bool { return r.Priority != 0 }) {
-		return errors.New("Config.SharedConcurrency is set, but no route has a Priority: give one to each route that shares it")
+	if c.SharedConcurrency > 0 && !slices.ContainsFunc(c.Routes, func(r Route) bool { return r.shares(&c) }) {
+		return errors.New("Config.SharedConcurrency is set, but every route has a Concurrency of its own: unset it on those that share")
 	}
 	for i, r := range c.Routes {
 		if err := cmp.Or(r.validate(c.Group), r.validateFlow(c)); err != nil {
@@ -159,8 +159,8 @@ func (r Route) validateFlow(c Config) error {
 	switch {
 	case r.Batch.Handler == nil && (r.Batch.Size != 0 || r.Batch.Wait != 0):
 		return errors.New("Batch has a Size or a Wait but no Handler: set that in place of the route's")
-	case r.Priority > 0 && (c.SharedConcurrency == 0 || r.Concurrency > 0):
-		return errors.New("Priority puts the route in the shared pool: set Config.SharedConcurrency, and not the route's Concurrency")
+	case r.Priority > 0 && !r.shares(&c):
+		return errors.New("Priority is for a route in the shared pool: set Config.SharedConcurrency, and not the route's Concurrency")
 	case c.Broadcast && (r.SideTopics != NoSideTopics || timers || r.AtMostOnce || len(r.Outputs) > 0 || r.RateLimit.WholeGroup):
 		return errors.New("SideTopics, Scheduled, AllowDefer, AtMostOnce, Outputs and RateLimit.WholeGroup need a group: unset them, or Config.Broadcast")
 	case r.AtMostOnce && (r.SideTopics != DeadLetterOnly || timers || !r.Retry.IsZero()):

@@ -121,8 +121,8 @@ func (f *priorityFlag) Set(text string) error {
 	for _, pair := range splitList(text) {
 		topic, number, _ := strings.Cut(pair, "=")
 		level, err := strconv.Atoi(number)
-		if err != nil || level < 1 || level > 10 {
-			return errors.New("use TOPIC=LEVEL, with a level from 1 to 10, the most urgent")
+		if err != nil || level < 0 || level > 9 {
+			return errors.New("use TOPIC=LEVEL, with a level from 0 to 9, the most urgent")
 		}
 		(*f)[topic] = level
 	}

@@ -148,7 +148,7 @@ func (o *runOptions) workerConfig() (worker.Config, error) {
 		route.Topic, route.Handler, route.Outputs, route.Filter = topic, handler, outputs, o.filters.filter()
 		if len(o.priorities) > 0 {
 			cfg.SharedConcurrency, route.Concurrency = route.Concurrency, 0
-			route.Priority = max(o.priorities[topic], 1)
+			route.Priority = o.priorities[topic]
 		}
 		cfg.Routes = append(cfg.Routes, route)
 	}

@@ -24,7 +24,7 @@ func (o *runOptions) addFlowFlags(cmd *cobra.Command) {
 	f.BoolVar(&r.Scheduled, "scheduled", false, "run a record no sooner than its keyrail-deliver-at header says; includes --allow-defer")
 	f.BoolVar(&r.AllowDefer, "allow-defer", false, "let the webhook put a record off, by answering 425 with Keyrail-Deliver-At")
 	f.DurationVar(&r.Horizon, "horizon", 0, "dead-letter a record that is due further ahead than this (default 720h)")
-	f.Var(&o.priorities, "priority", "a topic's priority, from 1 to 10; all topics then share --concurrency; repeat for several")
+	f.Var(&o.priorities, "priority", "a topic's priority, from 0 to 9; all topics then share --concurrency; repeat for several")
 	f.Float64Var(&r.RateLimit.PerSecond, "rate-limit", 0, "most `calls` a second for a topic (default no limit)")
 	f.Var(newChoice(&r.RateLimit.WholeGroup, []option[bool]{{"worker", false}, {"group", true}}),
 		"rate-limit-scope", "`scope` of --rate-limit: worker or group")

@@ -27,7 +27,7 @@ func TestFlowMistakesAreToldByTheirFlags(t *testing.T) {
 		"--scheduled --horizon=-1h":                           "--horizon is -1h",
 		"--horizon 1h":                                        "--horizon needs --scheduled",
 		"--priority 5":                                        "use TOPIC=LEVEL",
-		"--priority orders=11":                                "from 1 to 10",
+		"--priority orders=10":                                "from 0 to 9",
 		"--priority orders=2":                                 "--priority needs --concurrency",
 		"--priority odrers=2 --concurrency 4":                 "add --topic odrers",
 		"--rate-limit=-1":                                     "--rate-limit is -1",
@@ -64,8 +64,8 @@ func TestFlowFlagsReachTheWorkersConfig(t *testing.T) {
 		"-g g --rate-limit 0.5 --rate-limit-scope group": {
 			Group: "g", Routes: routes{{RateLimit: worker.RateLimit{PerSecond: 0.5, WholeGroup: true}}},
 		},
-		"-g g -t b,c --concurrency 8 --priority b=10,c=5": {
-			Group: "g", SharedConcurrency: 8, Routes: routes{{Priority: 1}, {Priority: 10}, {Priority: 5}},
+		"-g g -t b,c --concurrency 8 --priority b=9,c=5": {
+			Group: "g", SharedConcurrency: 8, Routes: routes{{}, {Priority: 9}, {Priority: 5}},
 		},
 		"--broadcast --skip-failed": {Broadcast: true, Routes: routes{{SkipFailed: true}}},
 	} {

@@ -16,6 +16,7 @@ type Name string
 const (
 	Keyrail          Name = "keyrail"
 	OneByOne         Name = "one-by-one"
+	OneTopic         Name = "one-topic"
 	Bare             Name = "bare"
 	Lanes            Name = "lanes"
 	Sarama           Name = "sarama"
@@ -42,6 +43,7 @@ func (c Contestant) OnJVM() bool { return c.MainClass != "" }
 var All = map[Name]Contestant{
 	Keyrail:          {Consume: consumeKeyrail},
 	OneByOne:         {Consume: consumeOneByOne},
+	OneTopic:         {Consume: consumeOneByOne},
 	Bare:             {Consume: consumeBare, Serial: true},
 	Lanes:            {Consume: consumeLanes},
 	Sarama:           {Consume: consumeSarama, Serial: true},

@@ -57,13 +57,23 @@ func runRoute(ctx context.Context, spec pass.Spec, route worker.Route) error {
 	if spec.RetryDelay != 0 {
 		route.Retry = retrytopics.List(spec.RetryDelay).WithJitter(0)
 	}
-	w, err := worker.New(worker.Config{
+	if route.Scheduled = spec.Scheduled; !spec.Scheduled {
+		route.Delay = spec.Delay
+	}
+	cfg := worker.Config{
 		Brokers:    spec.Brokers,
 		Group:      spec.Group,
 		Routes:     []worker.Route{route},
 		Registerer: prometheus.NewRegistry(),
 		Logger:     slog.New(slog.NewTextHandler(os.Stderr, nil)),
-	})
+	}
+	if spec.UrgentTopic != "" {
+		cfg.SharedConcurrency, route.Concurrency = route.Concurrency, 0
+		urgent := route
+		urgent.Topic, urgent.Priority = spec.UrgentTopic, 9
+		cfg.Routes = []worker.Route{route, urgent}
+	}
+	w, err := worker.New(cfg)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/keyrail/keyrail/bench/internal/pass"
+	"github.com/keyrail/keyrail/retrytopics"
 )
 
 const (
@@ -26,15 +27,15 @@ func (s *Set) Produce(ctx context.Context, brokers []string, topic string) error
 		return err
 	}
 	for record := int64(0); record < int64(s.Records) && p.ctx.Err() == nil; record++ {
-		p.send(record)
+		p.send(p.build(record))
 	}
 	return p.finish()
 }
 
 // Stream writes the set at rate records a second until stop is closed. It
 // returns when each record was sent, in Unix nanoseconds.
-func (s *Set) Stream(ctx context.Context, brokers []string, topic string, rate int, stop <-chan struct{}) (sent []int64, err error) {
-	p, err := s.newProducer(ctx, brokers, topic, 0)
+func (s *Set) Stream(ctx context.Context, spec pass.Spec, rate int, stop <-chan struct{}) (sent []int64, err error) {
+	p, err := s.newProducer(ctx, spec.Brokers, spec.Topic, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +54,15 @@ func (s *Set) Stream(ctx context.Context, brokers []string, topic string, rate i
 		}
 		for record := len(sent); record < due; record++ {
 			sent = append(sent, time.Now().UnixNano())
-			p.send(int64(record))
+			r := p.build(int64(record))
+			if spec.Scheduled {
+				at := time.Now().Add(spec.Delay + time.Millisecond).UnixMilli()
+				r.Headers = []kgo.RecordHeader{{Key: retrytopics.DeliverAt, Value: strconv.AppendInt(nil, at, 10)}}
+			}
+			if spec.Urgent(int64(record)) {
+				r.Topic = spec.UrgentTopic
+			}
+			p.send(r)
 		}
 	}
 	return nil, p.finish()
@@ -98,12 +107,14 @@ func (s *Set) newProducer(ctx context.Context, brokers []string, topic string, l
 	return p, nil
 }
 
-func (p *producer) send(record int64) {
+func (p *producer) send(r *kgo.Record) { p.client.Produce(p.ctx, r, p.sent) }
+
+func (p *producer) build(record int64) *kgo.Record {
 	size := p.set.ValueBytes
 	value := slices.Clone(p.text[p.random.IntN(len(p.text)-size):][:size])
 	pass.PutNumber(value, record)
 	key := strconv.AppendInt(append(make([]byte, 0, 16), "key-"...), int64(p.set.Key(record)), 10)
-	p.client.Produce(p.ctx, &kgo.Record{Partition: p.set.Partition(record), Key: key, Value: value}, p.sent)
+	return &kgo.Record{Partition: p.set.Partition(record), Key: key, Value: value}
 }
 
 func (p *producer) sent(_ *kgo.Record, err error) {

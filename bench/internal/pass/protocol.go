@@ -23,6 +23,8 @@ type Spec struct {
 	// produced during the pass.
 	Backlog    []int64 `json:"backlog"`
 	ValueBytes int     `json:"valueBytes"`
+	// UrgentTopic, if set, has the urgent records.
+	UrgentTopic string `json:"urgentTopic"`
 	// URL is where the handler posts, if it does.
 	URL string `json:"url"`
 
@@ -47,9 +49,18 @@ type Handling struct {
 	// BatchSize, if set, is the most records in a call, for a contestant that has
 	// batches. Sleep is then the time of a whole batch.
 	BatchSize int `json:"batchSize"`
+	// Delay is how long after it was sent a record is due: by its own header if
+	// Scheduled is set, and otherwise by the route's setting.
+	Delay     time.Duration `json:"delay"`
+	Scheduled bool          `json:"scheduled"`
+	// UrgentEvery, if set, makes one record in this many urgent.
+	UrgentEvery int64 `json:"urgentEvery"`
 	// LogCalls asks for [Result.Calls].
 	LogCalls bool `json:"logCalls"`
 }
+
+// Urgent reports whether a record is urgent.
+func (h Handling) Urgent(record int64) bool { return h.UrgentEvery > 0 && record%h.UrgentEvery == 0 }
 
 // PeerRetryDelay is how long a peer waits before a retry.
 func (h Handling) PeerRetryDelay() time.Duration {

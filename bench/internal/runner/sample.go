@@ -75,6 +75,13 @@ func (e evidence) value(metric results.Metric) float64 {
 		return quantile(e.latencies(), 0.5)
 	case results.LatencyP99:
 		return quantile(e.latencies(), 0.99)
+	case results.DueLatenessMin:
+		return quantile(e.latencies(), 0) - e.spec.Delay.Seconds()
+	case results.DueLatenessP50:
+		return quantile(e.latencies(), 0.5) - e.spec.Delay.Seconds()
+	case results.UrgentWait:
+		urgent := slices.DeleteFunc(slices.Clone(e.Calls), func(c pass.Call) bool { return !e.spec.Urgent(c.Record) })
+		return quantile(calllog.Latencies(urgent, e.data, e.sent, e.Open.Time), 0.5)
 	case results.LatenessMin, results.LatenessP99, results.MostPending:
 		lateness, mostPending := calllog.Lateness(e.Calls, e.spec.RetryDelay)
 		return results.Sample{

@@ -111,12 +111,18 @@ func (s *stage) pass(ctx context.Context, who contestants.Name) (_ evidence, err
 	if err := s.createTopic(ctx, e.spec.Topic, e.spec.Partitions); err != nil {
 		return e, err
 	}
+	if e.spec.UrgentEvery > 0 && who != contestants.OneTopic {
+		e.spec.UrgentTopic = e.spec.Topic + ".p9"
+		if err := s.createTopic(ctx, e.spec.UrgentTopic, e.spec.Partitions); err != nil {
+			return e, err
+		}
+	}
 	var (
 		streaming, consuming    sync.WaitGroup
 		streamErr, successorErr error
 		stop                    = make(chan struct{})
 	)
-	streaming.Go(func() { e.sent, streamErr = s.data.Stream(ctx, s.Brokers, e.spec.Topic, s.workload.Rate, stop) })
+	streaming.Go(func() { e.sent, streamErr = s.data.Stream(ctx, e.spec, s.workload.Rate, stop) })
 	if s.workload.Kind == suite.Deploy {
 		consuming.Go(func() {
 			time.Sleep(successorDelay)

@@ -25,7 +25,7 @@ var (
 
 // All returns the whole suite. Workloads that share a data set stand together.
 func All() []Workload {
-	return slices.Concat(emptyHandler(), waitingHandler(), sinks(), timings(), scaling(), []Workload{orderCheck()})
+	return slices.Concat(emptyHandler(), waitingHandler(), sinks(), timings(), flow(), scaling(), []Workload{orderCheck()})
 }
 
 // events is the usual data set, after any changes.
@@ -159,6 +159,24 @@ func timings() []Workload {
 			own("longest pause of a partition, at the stop", Seconds, r.LeavePause).atMost(2),
 			brokenPromises.atMost(0),
 		},
+	}}
+}
+
+func flow() []Workload {
+	data := events(100_000, keys(1_000_000, load.RoundRobin))
+	delay := Workload{
+		Name: "delay", About: "2,000 records/s on a route with a delay of 1 s", Kind: Stream, Data: data, Rate: 2000,
+		Handling: pass.Handling{Concurrency: 100, Delay: time.Second, LogCalls: true}, Window: steady(500*time.Millisecond, 2*time.Second),
+		Contestants: keyrailOnly, Metrics: []r.Metric{r.DueLatenessP50, r.DueLatenessMin, r.Cores},
+		Targets: []Target{own("p50 lateness", Seconds, r.DueLatenessP50).atMost(0.25), own("least lateness", Seconds, r.DueLatenessMin).atLeast(0)},
+	}
+	scheduled := delay
+	scheduled.Name, scheduled.About, scheduled.Scheduled = "scheduled", "2,000 records/s, each with a header that has it due 1 s later", true
+	return []Workload{delay, scheduled, {
+		Name: "priority", About: "1,500 records/s into a pool that can take 1,000, of which one in 25 is urgent", Kind: Stream, Data: data, Rate: 1500,
+		Handling: pass.Handling{Concurrency: 10, Sleep: callTime, UrgentEvery: 25, LogCalls: true}, Window: steady(500*time.Millisecond, 2500*time.Millisecond),
+		Contestants: []c.Name{c.Keyrail, c.OneTopic}, Metrics: []r.Metric{r.UrgentWait, r.Rate},
+		Targets: []Target{ratioTo(c.OneTopic, "wait of an urgent record", r.UrgentWait).atMost(0.05)},
 	}}
 }
 

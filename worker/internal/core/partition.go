@@ -173,7 +173,7 @@ func (p *Partition) Next(now time.Time, kinds Kinds) *Call {
 	}
 	var c *Call
 	// A serial partition takes turns between its source and its waiting keys.
-	p.source.turn = !p.source.turn
+	p.source.turn = p.source.turn != (kinds != 0)
 	if others := p.ready.has(kinds); !serial || p.source.turn || !others {
 		c = p.admitSource(now, kinds&Untried != 0, others)
 	}

@@ -239,3 +239,22 @@ func TestOutputThatTheBrokerRefusesHaltsUntilItIsTaken(t *testing.T) {
 		expectEqual(t, "outputs", len(g.Read(out)), 1)
 	})
 }
+
+func TestOutputsThatBorrowAnIDGetTheirOwn(t *testing.T) {
+	kfakeScenario(t, setup{}, func(t *testing.T, c *cluster) {
+		out := c.OutputTopic(1)
+		g := c.Group(1, worker.Route{Outputs: []string{out}, Handler: worker.HandlerFunc(func(_ context.Context, r *worker.Record) error {
+			return errors.Join(r.Emit(worker.Output{Topic: out, Headers: r.Headers}), r.Emit(worker.Output{Topic: out, Headers: r.Headers}))
+		})})
+		e := event("a", "ok")
+		e.Headers = []kgo.RecordHeader{{Key: "keyrail-id", Value: []byte("order-7")}}
+		g.Produce(e)
+		g.Start()
+		g.Finish()
+		var ids string
+		for _, r := range g.Read(out) {
+			ids += header(r, "keyrail-id") + " "
+		}
+		expectEqual(t, "ids", ids, "order-7 order-7/1 ")
+	})
+}

@@ -39,7 +39,7 @@ func TestUrgentRecordsWaitFarLessThanInTheBacklog(t *testing.T) {
 			}
 			return mean
 		}
-		without, with := meanWait(1), meanWait(1, 10)
+		without, with := meanWait(0), meanWait(0, 9)
 		t.Logf("mean wait of an urgent record: %v without priority, %v with", without, with)
 		expectBetween(t, "mean wait with priority", with, 0, without/20)
 	})
@@ -49,7 +49,7 @@ func TestPriorityFavoursTheHighestAndStarvesNone(t *testing.T) {
 	fakeTimeScenario(t, func(t *testing.T, c *cluster) {
 		var running crowd
 		slow := running.Around(taking(10 * time.Millisecond))
-		g := c.Group(1, worker.Route{Priority: 1, Handler: slow}, worker.Route{Priority: 5, Handler: slow}, worker.Route{Priority: 10, Handler: slow})
+		g := c.Group(1, worker.Route{Handler: slow}, worker.Route{Priority: 5, Handler: slow}, worker.Route{Priority: 9, Handler: slow})
 		g.Config.SharedConcurrency = 4
 		for _, r := range g.Config.Routes {
 			g.Produce(boundFor(r, distinctKeys(500, "ok"))...)
