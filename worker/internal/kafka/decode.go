@@ -106,7 +106,7 @@ func (c *Cursor) closeBatch() {
 	c.open, c.borrowed, c.headers = openBatch{}, 0, nil
 }
 
-// inflate takes in hand the rest of the open batch, or about partBytes of it.
+// inflate takes in hand the rest of the open batch, or a part of it.
 func (c *Cursor) inflate(partBytes int) error {
 	b, f := &c.open, c.fetcher
 	codec := kgo.CompressionCodecType(b.Attributes & codecBits)
@@ -114,7 +114,13 @@ func (c *Cursor) inflate(partBytes int) error {
 		f.swollen <- struct{}{}
 		defer func() { <-f.swollen }()
 	}
-	data, err := f.decompressor.Decompress(b.Records, codec)
+	decompressor, reused := f.decompressor, b.consumed > 0 && codec != kgo.CodecNone
+	if reused { // the batch has passed the limit on its size already
+		room := workspaces.Get().(*workspace)
+		defer workspaces.Put(room)
+		decompressor = room
+	}
+	data, err := decompressor.Decompress(b.Records, codec)
 	if err != nil {
 		return err
 	}
@@ -122,16 +128,20 @@ func (c *Cursor) inflate(partBytes int) error {
 		return errMalformed
 	}
 	b.inHand = data[b.consumed:]
-	if c.modest = len(data) <= max(partBytes, 2*b.size); c.modest {
+	if c.modest = !reused && len(data) <= max(partBytes, 2*b.size); c.modest {
 		return nil
 	}
 	if f.spare.Add(-int64(len(data))) >= 0 {
 		c.borrowed += int64(len(data))
+		if reused {
+			b.inHand = slices.Clone(b.inHand)
+		}
 		return nil
 	}
 	f.spare.Add(int64(len(data)))
+	// Records of the part before may still be in use, so the two share partBytes.
 	rest := kbin.Reader{Src: b.inHand}
-	for len(rest.Src) > 0 && len(b.inHand)-len(rest.Src) < partBytes {
+	for len(rest.Src) > 0 && len(b.inHand)-len(rest.Src) <= partBytes/2 {
 		rest.VarintBytes()
 	}
 	b.inHand = slices.Clone(b.inHand[:len(b.inHand)-len(rest.Src)])
