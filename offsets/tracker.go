@@ -117,6 +117,18 @@ func (t *Tracker) Finish(s Slot) {
 	t.nodes[s].next, t.free = t.free, s
 }
 
+// Replace finishes a slot and starts offset, a record that has just been read,
+// in its place. It does so only in the common case, and reports whether it did:
+// the slot is the only one, and offset is new.
+func (t *Tracker) Replace(s Slot, offset int64) bool {
+	n := &t.nodes[s]
+	if n.prev != 0 || n.next != 0 || offset < t.next {
+		return false
+	}
+	n.offset, t.next = offset, offset+1
+	return true
+}
+
 // FinishedBelow reports whether every offset below end is finished.
 func (t *Tracker) FinishedBelow(end int64) bool { return t.nodes[0].next == 0 && t.next >= end }
 

@@ -81,7 +81,7 @@ func (t *tenure) callBatch(first *core.Call, now time.Time, clock *clock) time.T
 	ctx := t.context(now)
 	t.mu.Unlock()
 	called := t.route.runBatch(ctx, entries, now)
-	end := clock.now()
+	end := clock.at(time.Since(clock.base))
 	t.mu.Lock()
 
 	if t.allowance.turns += len(entries) - called; called > 0 {

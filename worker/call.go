@@ -12,6 +12,9 @@ const (
 	// Calls that start within this fraction of the timeout share one context.
 	deadlineSlices = 50
 
+	// chainTime is how long timers, fetches and the lease may go unheeded.
+	chainTime = 200 * time.Microsecond
+
 	// Records are allocated this many at a time while calls follow each other.
 	slabRecords = 64
 	// A slab keeps all its records' bytes alive, so large ones end it early.
@@ -97,34 +100,50 @@ func (t *tenure) notBefore(now time.Time) time.Time {
 	return t.allowance.ask(t.route.limiter, now, max(min(t.state.Gathered(), t.route.Batch.Size), 1))
 }
 
-// callOne makes a call, without the lock, and returns when it ended.
+// callOne makes a call, without the lock, and returns when it ended. While calls
+// succeed at once it goes straight on to the next, for up to chainTime.
 func (t *tenure) callOne(c *core.Call, now time.Time, clock *clock) time.Time {
-	r, ctx, record := t.route, t.context(now), t.record(c)
-	t.mu.Unlock()
-	var f *failure
-	if r.Filter != nil || r.MaxAge > 0 {
-		f = r.screen(record, now)
+	r, ctx := t.route, t.context(now)
+	began := now.Sub(clock.base)
+	chainEnd := began
+	if r.limiter == nil && r.fuse == nil && r.outlets == nil && r.pool.unused() {
+		chainEnd += min(chainTime, t.callCtxEnd.Sub(now))
 	}
-	called := f == nil
-	switch {
-	case !called:
-	case r.tracer == nil:
-		f = invoke(ctx, record, r.Handler)
-	default:
-		ctx, span := r.tracer.start(ctx, record)
-		f = invoke(ctx, record, r.Handler)
-		endSpan(span, f)
-	}
-	end := clock.now()
-	t.mu.Lock()
+	for {
+		record := t.record(c)
+		t.mu.Unlock()
+		f, called := r.call(ctx, record, now)
+		ended := time.Since(clock.base)
+		t.mu.Lock()
 
-	if called {
-		t.durations.observe(end.Sub(now))
-	} else {
-		t.allowance.turns++ // its turn under the rate limit goes to the next record
+		if called {
+			t.durations.observe(ended - began)
+		} else {
+			t.allowance.turns++ // its turn under the rate limit goes to the next record
+		}
+		if f != nil || ended >= chainEnd || t.phase != serving || r.paused.Load() || !r.guard.isCalm() || !t.state.Chain(c) {
+			now = clock.at(ended)
+			t.finish(c, record, f, now)
+			return now
+		}
+		began = ended
 	}
-	t.finish(c, record, f, end)
-	return end
+}
+
+// call returns a record's result, and whether it came from the handler.
+func (r *route) call(ctx context.Context, record *Record, now time.Time) (f *failure, called bool) {
+	if r.Filter != nil || r.MaxAge > 0 {
+		if f = r.screen(record, now); f != nil {
+			return f, false
+		}
+	}
+	if r.tracer == nil {
+		return invoke(ctx, record, r.Handler), true
+	}
+	ctx, span := r.tracer.start(ctx, record)
+	f = invoke(ctx, record, r.Handler)
+	endSpan(span, f)
+	return f, true
 }
 
 // context returns the context for a call that starts now.
@@ -164,9 +183,10 @@ type clock struct{ base time.Time }
 
 func startClock() clock { return clock{time.Now()} }
 
-func (c *clock) now() time.Time {
+// at returns the time for a reading of time.Since(c.base) that was just made.
+func (c *clock) at(d time.Duration) time.Time {
 	// Due times are wall times, so a step of the wall clock must soon show.
-	if d := time.Since(c.base); d < time.Second {
+	if d < time.Second {
 		return c.base.Add(d)
 	}
 	c.base = time.Now()

@@ -25,6 +25,9 @@ type guard struct {
 
 func (g *guard) isDown() bool { return g != nil && g.down.Load() }
 
+// isCalm reports whether a success need not be judged.
+func (g *guard) isCalm() bool { return g == nil || !g.uneasy.Load() }
+
 // next returns the call that a partition may start now, if any, and in an
 // outage the time at which to ask again.
 func (g *guard) next(p *core.Partition, number int32, now time.Time) (*core.Call, time.Time) {
@@ -50,7 +53,7 @@ func (g *guard) next(p *core.Partition, number int32, now time.Time) (*core.Call
 
 // judge returns the verdict to finish a call with. f is nil for a success.
 func (g *guard) judge(c *core.Call, o *core.Outcome, f *failure, now time.Time) core.Verdict {
-	if g == nil || f == nil && !g.uneasy.Load() {
+	if g == nil || f == nil && g.isCalm() {
 		return o.Verdict
 	}
 	g.mu.Lock()

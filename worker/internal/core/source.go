@@ -137,6 +137,30 @@ func (p *Partition) admitSource(now time.Time, mayStart, othersReady bool) (star
 	return start
 }
 
+// Chain is a shortcut for a serial partition in which nothing waits. If it
+// reports true, it has finished c as a success and made c the running call of
+// the next source record. Otherwise it has changed nothing.
+//
+// It does none of the other work of Next and leaves c.Started as it is, so a
+// caller uses it only for a moment at a time.
+func (p *Partition) Chain(c *Call) bool {
+	s, cfg := &p.source, &p.cfg
+	plain := p.serial() && !cfg.AtMostOnce && !cfg.Scheduled && cfg.Delay == 0 && p.halt == nil
+	if !plain || len(p.keys) > 0 || c.log != Source || c.failure != nil || c.probe || len(s.records) < 2 {
+		return false
+	}
+	r := &s.records[0]
+	if !s.tracker.Replace(c.slot, r.Offset) {
+		return false
+	}
+	p.counts.Succeeded++
+	bytes := r.memory()
+	s.bytes += bytes - c.bytes
+	c.Record, c.bytes, c.pinned = *r, bytes, s.fed
+	s.records = s.records[1:]
+	return true
+}
+
 func (p *Partition) sourceCall(r *Record) *Call {
 	s := &p.source
 	c := p.calls.get(Source, r)

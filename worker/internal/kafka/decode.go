@@ -1,10 +1,10 @@
 package kafka
 
 import (
+	"encoding/binary"
 	"errors"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -140,49 +140,81 @@ func (c *Cursor) inflate(partBytes int) error {
 	}
 	f.spare.Add(int64(len(data)))
 	// Records of the part before may still be in use, so the two share partBytes.
-	rest := kbin.Reader{Src: b.inHand}
-	for len(rest.Src) > 0 && len(b.inHand)-len(rest.Src) <= partBytes/2 {
-		rest.VarintBytes()
+	end := 0
+	for end < len(b.inHand) && end <= partBytes/2 {
+		_, end = field(b.inHand, end)
 	}
-	b.inHand = slices.Clone(b.inHand[:len(b.inHand)-len(rest.Src)])
+	b.inHand = slices.Clone(b.inHand[:min(end, len(b.inHand))])
 	return nil
 }
 
 // takeRecords adds records in hand to a run, until either is at its end.
 func (c *Cursor) takeRecords(run *core.Run) error {
 	b := &c.open
-	all := kbin.Reader{Src: b.inHand}
-	limit := max(len(b.inHand)-(runBytes-run.Bytes), 0)
-	for ; b.left > 0 && len(all.Src) > limit && len(c.records) < runRecords; b.left-- {
-		in := kbin.Reader{Src: all.VarintBytes()}
-		in.Int8() // attributes, which are unused
-		timestamp := b.FirstTimestamp + in.Varlong()
-		offset := b.FirstOffset + int64(in.Varint())
-		key, value := in.VarintBytes(), in.VarintBytes()
+	data, at := b.inHand, 0
+	for limit := min(len(data), runBytes-run.Bytes); b.left > 0 && at < limit && len(c.records) < runRecords; b.left-- {
+		var in, key, value []byte
+		var offset, count int64
+		in, at = field(data, at)
+		timestamp, i := varint(in, 1) // after the attributes, which are unused
+		offset, i = varint(in, i)
+		key, i = field(in, i)
+		value, i = field(in, i)
+		count, i = varint(in, i)
 		var headers []retrytopics.Header
-		if n := int(in.Varint()); n > len(in.Src) {
+		if offset += b.FirstOffset; count > int64(len(in)) {
 			return errMalformed
-		} else if n > 0 && offset >= c.position {
-			headers = c.takeHeaders(&in, n)
+		} else if count > 0 && offset >= c.position {
+			headers, i = c.takeHeaders(in, i, int(count))
 		}
-		if !in.Ok() || offset >= b.next {
+		if i > len(in) || offset >= b.next {
 			return errMalformed
 		}
 		if offset < c.position {
 			continue
 		}
-		if b.Attributes&logAppendTime != 0 {
+		if timestamp += b.FirstTimestamp; b.Attributes&logAppendTime != 0 {
 			timestamp = b.MaxTimestamp
 		}
 		c.records = append(c.records, core.Record{Offset: offset, Timestamp: timestamp, Key: key, Value: value, Headers: headers})
 		c.position = offset + 1
 	}
-	taken := len(b.inHand) - len(all.Src)
-	b.inHand, b.consumed, run.Bytes = all.Src, b.consumed+taken, run.Bytes+taken
+	b.inHand, b.consumed, run.Bytes = data[at:], b.consumed+at, run.Bytes+at
 	return nil
 }
 
-func (c *Cursor) takeHeaders(in *kbin.Reader, n int) []retrytopics.Header {
+// varint reads the number at an index and returns the index after it. Here and
+// in field, an index past the end stands for an error, and is passed on.
+func varint(data []byte, at int) (n int64, next int) {
+	if at+1 < len(data) {
+		u, next := int64(data[at]), at+1
+		if u >= 0x80 {
+			u, next = u&0x7f|int64(data[next])<<7, next+1
+		}
+		if u < 1<<14 {
+			return u>>1 ^ -(u & 1), next
+		}
+	}
+	if n, size := binary.Varint(data[min(at, len(data)):]); size > 0 {
+		return n, at + size
+	}
+	return 0, len(data) + 1
+}
+
+// field reads bytes that follow their length, which is negative for null.
+func field(data []byte, at int) (bytes []byte, next int) {
+	size, at := varint(data, at)
+	switch {
+	case size < 0:
+		return nil, at
+	case size > int64(len(data)-at):
+		return nil, len(data) + 1
+	}
+	next = at + int(size)
+	return data[at:next:next], next
+}
+
+func (c *Cursor) takeHeaders(in []byte, at, n int) ([]retrytopics.Header, int) {
 	// A header array keeps alive the buffers of all the records that share it.
 	const shared, sharedNames, longestName = 128, 32, 128
 	if len(c.headers) < n {
@@ -191,8 +223,10 @@ func (c *Cursor) takeHeaders(in *kbin.Reader, n int) []retrytopics.Header {
 	headers := c.headers[:n:n]
 	c.headers = c.headers[n:]
 	for i := range headers {
-		h, name := &headers[i], in.VarintBytes()
-		h.Value = in.VarintBytes()
+		var name []byte
+		h := &headers[i]
+		name, at = field(in, at)
+		h.Value, at = field(in, at)
 		if i < len(c.names) && c.names[i] == string(name) {
 			h.Key = c.names[i]
 			continue
@@ -204,5 +238,5 @@ func (c *Cursor) takeHeaders(in *kbin.Reader, n int) []retrytopics.Header {
 			c.names[i] = h.Key
 		}
 	}
-	return headers
+	return headers, at
 }

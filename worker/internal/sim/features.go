@@ -108,6 +108,21 @@ func (o *owner) finishBatch(c *call, outcome core.Outcome) {
 	}
 }
 
+// chain may go straight on from a success to the next record, and reports
+// whether it did.
+func (o *owner) chain(c *call, outcome core.Outcome) bool {
+	if outcome.Verdict != core.Succeeded || c.record.emits || o.phase != working || o.deposed() || !o.guard.Calm() || o.w.oneIn(4) {
+		return false
+	}
+	o.view.checkIntact(c.record, &c.Record)
+	if !o.p.Chain(c.Call) {
+		return false
+	}
+	o.view.ended(c.record, outcome, core.Done, 0)
+	o.run(&call{Call: c.Call, record: o.view.started(c.Call)})
+	return true
+}
+
 // retune changes the concurrency of a live worker.
 func (o *owner) retune() {
 	if w := o.w; o.p != nil && w.batch == 0 && o.cfg.Order != core.OrderPartition {

@@ -179,6 +179,11 @@ func (o *owner) start(started *core.Call) {
 	}
 	c := &call{Call: started, record: o.view.started(started)}
 	o.follow(c)
+	o.run(c)
+}
+
+func (o *owner) run(c *call) {
+	w := o.w
 	o.calls, w.lastCall = append(o.calls, c), w.elapsed
 	if c.record != nil {
 		outcome, took := w.handle(c.record)
@@ -195,6 +200,9 @@ func (o *owner) finish(c *call, outcome core.Outcome) {
 	o.calls = slices.Delete(o.calls, i, i+1)
 	if outcome.Verdict == core.Cancelled && o.cfg.AtMostOnce {
 		outcome.Verdict = core.Failed
+	}
+	if o.chain(c, outcome) {
+		return
 	}
 	o.finishBatch(c, outcome)
 	o.react()
