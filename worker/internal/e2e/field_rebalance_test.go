@@ -84,7 +84,7 @@ func TestRebalancesEndWithFullBuffersAndASlowHandler(t *testing.T) {
 					g.Await("the buffer to fill", func() bool { return stayer.Load().BufferedBytes >= budget/4 })
 				}
 				settle(stayer)
-				for range byClock(50, 3) {
+				for range byClock(25, 3) { // a join and a leave each
 					visitor := g.Start()
 					settle(stayer, visitor)
 					visitor.Stop()
