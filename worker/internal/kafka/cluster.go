@@ -25,7 +25,8 @@ type Options struct {
 	ClientOptions []kgo.Opt
 	// MaxBatchBytes is the most that a fetched batch may decompress to.
 	MaxBatchBytes int
-	// SpareBytes is for keeping large batches decompressed.
+	// SpareBytes is for keeping large batches decompressed, and as much again for
+	// large fetches.
 	SpareBytes int
 	Logger     *slog.Logger
 }

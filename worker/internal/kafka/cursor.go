@@ -3,6 +3,7 @@ package kafka
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/keyrail/keyrail/worker/internal/core"
 )
@@ -88,10 +89,15 @@ func (c *Cursor) advance(r core.Read, maxBytes int) error {
 		c.behind = true
 	}
 	c.position, c.to, c.maxBytes = r.From, r.To, min(maxBytes, maxResponseBytes)
+	if len(c.current.data) == 0 && c.taken > 0 {
+		f.pace.add(time.Now(), c.taken)
+		c.taken = 0
+	}
 	if len(c.current.data) == 0 && len(c.chunks) > 0 {
 		c.current, c.chunks[0] = c.chunks[0], chunk{}
 		c.chunks = c.chunks[1:]
-		c.buffered -= c.current.memory()
+		c.taken = c.current.memory()
+		c.buffered -= c.taken
 	}
 	if c.wants() && (!wanted || c.at != at) {
 		f.dispatch()

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -52,6 +53,7 @@ type fetcher struct {
 	mu      sync.Mutex
 	cursors []*Cursor
 	busy    map[lane]bool
+	pace    pace
 	serial  uint64 // counts deliveries
 	closed  bool
 }
@@ -62,6 +64,7 @@ type feed struct {
 	maxBytes int
 	chunks   []chunk
 	buffered int
+	taken    int // bytes of the chunk being decoded
 	err      error
 
 	behind   bool     // records are known or likely to be waiting
@@ -109,8 +112,9 @@ func (f *fetcher) dispatch() {
 		return
 	}
 	var requests map[lane][]part
+	held := 0
 	for _, c := range f.cursors {
-		if !c.wants() {
+		if held += c.buffered + c.taken; !c.wants() {
 			continue
 		}
 		l, ok := f.cluster.topology.leader(c.topic, c.partition)
@@ -135,6 +139,12 @@ func (f *fetcher) dispatch() {
 		requests[to] = append(requests[to], part{c, c.at, l.epoch, c.maxBytes, c.served})
 	}
 	for to, parts := range requests {
+		// A broker fills its answer in the order asked, so the longest unserved go first.
+		slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.served, b.served) })
+		if first := &parts[0]; first.cursor.to == math.MaxInt64 && held < f.cluster.opts.SpareBytes {
+			first.maxBytes = max(first.maxBytes, min(f.pace.recent(time.Now()), f.cluster.opts.SpareBytes/2))
+			held += first.maxBytes
+		}
 		f.busy[to] = true
 		f.cluster.tasks.Go(func() { f.fetch(to, parts) })
 	}
@@ -192,10 +202,8 @@ func (f *fetcher) fetch(to lane, parts []part) {
 }
 
 func fetchRequest(parts []part, wait time.Duration) *kmsg.FetchRequest {
-	// A broker fills its answer in the order asked, so the longest unserved go first.
-	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.served, b.served) })
 	req := kmsg.NewPtrFetchRequest()
-	req.MaxWaitMillis, req.MinBytes, req.MaxBytes = int32(wait.Milliseconds()), 1, maxResponseBytes
+	req.MaxWaitMillis, req.MinBytes, req.MaxBytes = int32(wait.Milliseconds()), 1, int32(max(maxResponseBytes, parts[0].maxBytes))
 	req.IsolationLevel, req.SessionEpoch = 1, -1 // read_committed, with no fetch session
 	for _, p := range parts {
 		c := p.cursor
