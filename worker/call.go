@@ -105,8 +105,11 @@ func (t *tenure) notBefore(now time.Time) time.Time {
 func (t *tenure) callOne(c *core.Call, now time.Time, clock *clock) time.Time {
 	r, ctx := t.route, t.context(now)
 	began := now.Sub(clock.base)
-	chainEnd := began
-	if r.limiter == nil && r.fuse == nil && r.outlets == nil && r.pool.unused() {
+	chainEnd, pooled := began, !r.pool.unused()
+	if t.brisk {
+		t.watch(now)
+	}
+	if r.limiter == nil && r.fuse == nil && r.outlets == nil && (t.brisk || !pooled) {
 		chainEnd += min(chainTime, t.callCtxEnd.Sub(now))
 	}
 	for {
@@ -123,7 +126,9 @@ func (t *tenure) callOne(c *core.Call, now time.Time, clock *clock) time.Time {
 		}
 		if f != nil || ended >= chainEnd || t.phase != serving || r.paused.Load() || !r.guard.isCalm() || !t.state.Chain(c) {
 			now = clock.at(ended)
-			t.finish(c, record, f, now)
+			if t.finish(c, record, f, now); pooled {
+				t.paced(ended-began, now)
+			}
 			return now
 		}
 		began = ended

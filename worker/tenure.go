@@ -39,6 +39,7 @@ type tenure struct {
 	phase phase
 	reader
 	caller
+	briskness
 	standing
 	offered bool // to the pool
 	timer   *time.Timer
@@ -75,7 +76,7 @@ func (t *tenure) serve() {
 	for {
 		t.mu.Lock()
 		t.timerAt = time.Time{} // it may have fired a moment early by the wall clock
-		t.state.SetLookahead(t.route.lookahead())
+		t.state.SetLookahead(t.lookahead())
 		if t.route.pool.unused() {
 			t.work(false)
 		} else {

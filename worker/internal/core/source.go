@@ -95,6 +95,9 @@ func (p *Partition) admitSource(now time.Time, mayStart, othersReady bool) (star
 				id = p.idOf(r)
 				k = p.keys[id]
 			}
+			if serial && othersReady && k != nil && !k.waiting && k.current.failure == nil {
+				break // its queue is running, and would never empty if it were topped up
+			}
 			// Reading on past a draining key would outrun its handler.
 			yield = serial && othersReady && k != nil && k.waiting && k.heads == 0
 

@@ -99,3 +99,18 @@ func TestAtMostOnceGivesBackWhatAHungCallHeldUp(t *testing.T) {
 		expectEqual(t, "calls", g.Story(), "0#1 1#1 2#1 3#1")
 	})
 }
+
+func TestSlowCallAfterManyQuickOnesHoldsUpOnlyItsKey(t *testing.T) {
+	kfakeScenario(t, setup{}, func(t *testing.T, c *cluster) {
+		const slow, others = 3000, 500
+		stuck := newGate(t)
+		g := c.Group(1, worker.Route{Concurrency: 8, Handler: stuck.Before(func(r *worker.Record) bool { return r.Offset == slow })})
+		g.Produce(distinctKeys(slow, "ok")...)
+		g.Produce(event("slow", "ok"), event("slow", "ok"))
+		g.Produce(distinctKeys(others, "ok")...)
+		g.Start()
+		g.AwaitFinished(slow + others)
+		stuck.Open()
+		g.Finish()
+	})
+}
