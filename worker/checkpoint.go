@@ -11,6 +11,40 @@ import (
 // to from expiring.
 const renewInterval = time.Hour
 
+// longestLinger is how long copies wait for others to share their transaction.
+const longestLinger = 100 * time.Millisecond
+
+// press brings the next checkpoint forward.
+func (t *tenure) press() {
+	checkpointer := t.partition.member.checkpointer
+	if t.state.Hurried() {
+		checkpointer.Request(&t.seat)
+	} else if !t.pressing {
+		t.pressing = true
+		t.route.linger(checkpointer, &t.seat)
+	}
+}
+
+// linger asks for a seat's checkpoint soon enough that no retry is late.
+func (r *route) linger(checkpointer *kafka.Checkpointer, seat *kafka.Seat) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.lingering = append(r.lingering, seat); len(r.lingering) > 1 {
+		return
+	}
+	wait := longestLinger
+	if tiers := r.sides.Tiers; len(tiers) > 0 {
+		wait = min(wait, tiers[0]/8)
+	}
+	time.AfterFunc(wait, func() {
+		r.mu.Lock()
+		seats := r.lingering
+		r.lingering = nil
+		r.mu.Unlock()
+		checkpointer.Request(seats...)
+	})
+}
+
 // These methods make a tenure a [kafka.Owner].
 
 func (t *tenure) Snapshot() *core.Checkpoint {
@@ -19,6 +53,7 @@ func (t *tenure) Snapshot() *core.Checkpoint {
 	if t.phase == gone {
 		return nil
 	}
+	t.pressing = false
 	now := time.Now()
 	renew := now.Sub(t.renewed) >= renewInterval
 	cp := t.state.Snapshot(now, renew)

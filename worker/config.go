@@ -39,7 +39,8 @@ type Config struct {
 	// revocation begins; by default, the longest Timeout among the routes.
 	DrainTimeout time.Duration
 	// CheckpointInterval is how often progress is committed; 1s by default.
-	// Records that wait to be written bring a checkpoint forward.
+	// Records that wait to be written bring a checkpoint forward, to at most
+	// 100ms away.
 	CheckpointInterval time.Duration
 
 	// MaxBufferedBytes caps the records that wait in memory; 64 MiB by

@@ -44,10 +44,11 @@ type route struct {
 	prepared        time.Time     // when the last preparation that succeeded began
 	maxMessageBytes atomic.Int32
 
-	mu       sync.Mutex
-	assigned []*partition              // in order; replaced, never changed
-	left     map[int32]<-chan struct{} // closed once a partition's past calls have returned
-	totals   tally
+	mu        sync.Mutex
+	assigned  []*partition              // in order; replaced, never changed
+	left      map[int32]<-chan struct{} // closed once a partition's past calls have returned
+	totals    tally
+	lingering []*kafka.Seat
 }
 
 // A tally is what became of calls and records.

@@ -41,9 +41,10 @@ type tenure struct {
 	caller
 	briskness
 	standing
-	offered bool // to the pool
-	timer   *time.Timer
-	timerAt time.Time
+	pressing bool // a checkpoint has been asked for since the last snapshot
+	offered  bool // to the pool
+	timer    *time.Timer
+	timerAt  time.Time
 }
 
 type phase uint8
@@ -126,7 +127,7 @@ func (t *tenure) step(now time.Time, wanted bool) (c *core.Call) {
 		}
 	}
 	if t.state.Pressing() {
-		t.partition.member.checkpointer.Request(&t.seat)
+		t.press()
 	}
 	if t.state.WantsEnd() {
 		go t.listEnd()

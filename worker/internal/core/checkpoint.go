@@ -39,6 +39,8 @@ type outbox struct {
 	markers  []marker
 	bytes    int // of those and of the checkpoint in flight
 	inFlight *Checkpoint
+	usual    int  // writes in the last snapshot
+	hurried  bool // one of the writes is wanted at once
 
 	number   uint64 // of the last checkpoint that committed the side topics
 	topicIDs map[Log][16]byte
@@ -46,8 +48,12 @@ type outbox struct {
 }
 
 func (o *outbox) add(w Write) {
+	if o.writes == nil {
+		o.writes = make([]Write, 0, o.usual)
+	}
 	o.writes = append(o.writes, w)
 	o.bytes += w.memory()
+	o.hurried = o.hurried || w.Log == Output || w.Log == timer(0)
 }
 
 func (p *Partition) outboxFull() bool { return full(p.outbox.bytes, p.limits.writeBytes()) }
@@ -55,6 +61,12 @@ func (p *Partition) outboxFull() bool { return full(p.outbox.bytes, p.limits.wri
 // Pressing reports whether something waits on the next checkpoint.
 func (p *Partition) Pressing() bool {
 	return len(p.outbox.writes) > 0 || len(p.outbox.markers) > 0 && p.outboxFull() || p.source.claim.wanted > p.source.claim.sent
+}
+
+// Hurried reports whether a Pressing checkpoint holds up a call or a reader. If
+// not, it can wait for a fraction of the shortest tier's delay.
+func (p *Partition) Hurried() bool {
+	return p.outbox.hurried || full(p.outbox.bytes, p.limits.writeBytes()/2) || p.source.claim.wanted > p.source.claim.sent
 }
 
 // writeCopy queues a copy of a source record. One that can never be written
@@ -103,7 +115,7 @@ func (p *Partition) Snapshot(now time.Time, renew bool) *Checkpoint {
 		return nil
 	}
 	o.inFlight = &Checkpoint{Writes: o.writes, Commits: commits, Bytes: o.bytes}
-	o.writes, o.last = nil, all
+	o.writes, o.last, o.usual, o.hurried = nil, all, len(o.writes)+len(o.writes)/4, false
 	return o.inFlight
 }
 

@@ -98,6 +98,7 @@ func (p *Partition) writeHeld(k *key, r *Record, spent *retrytopics.Failure, now
 		return false
 	}
 	p.outbox.writes[len(p.outbox.writes)-1].key = k
+	p.outbox.hurried = p.outbox.hurried || k.heads == 0
 	k.unacked++
 	p.hold.setHeld(k, k.held+1)
 	p.counts.Held++

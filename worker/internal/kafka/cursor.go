@@ -90,7 +90,9 @@ func (c *Cursor) advance(r core.Read, maxBytes int) error {
 	}
 	c.position, c.to, c.maxBytes = r.From, r.To, min(maxBytes, maxResponseBytes)
 	if len(c.current.data) == 0 && c.taken > 0 {
-		f.pace.add(time.Now(), c.taken)
+		if c.endless() {
+			f.pace.add(time.Now(), c.taken)
+		}
 		c.taken = 0
 	}
 	if len(c.current.data) == 0 && len(c.chunks) > 0 {

@@ -102,6 +102,9 @@ func (f *fetcher) kick() {
 	f.dispatch()
 }
 
+// endless reports whether the feed is of a source, which is read straight on.
+func (fd *feed) endless() bool { return fd.to == math.MaxInt64 }
+
 // wants stops at half of maxBytes, since a fetch of whole batches often falls
 // just short of it and would be followed by a second as large.
 func (fd *feed) wants() bool { return fd.at < fd.to && fd.buffered < fd.maxBytes/2 && !fd.resting }
@@ -141,7 +144,7 @@ func (f *fetcher) dispatch() {
 	for to, parts := range requests {
 		// A broker fills its answer in the order asked, so the longest unserved go first.
 		slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.served, b.served) })
-		if first := &parts[0]; first.cursor.to == math.MaxInt64 && held < f.cluster.opts.SpareBytes {
+		if first := &parts[0]; first.cursor.endless() && held < f.cluster.opts.SpareBytes {
 			first.maxBytes = max(first.maxBytes, min(f.pace.recent(time.Now()), f.cluster.opts.SpareBytes/2))
 			held += first.maxBytes
 		}
