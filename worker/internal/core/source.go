@@ -25,7 +25,7 @@ func (p *Partition) feedSource(run Run) {
 	s := &p.source
 	// A few slow records must not each keep a fetch buffer alive, unseen by the
 	// byte count. Those that outlive a span of runs get bytes of their own.
-	if span := int64(p.limits.sourceBytes() / 2); s.fed-s.swept > span {
+	if span := int64(p.limits.sourceBytes() / 16); s.fed-s.swept > span {
 		for _, c := range p.calls.all {
 			if c.pinned != 0 && c.pinned <= s.swept && !c.running {
 				c.Detach()
