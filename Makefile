@@ -10,7 +10,7 @@ RACE = $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
 # cannot see, and they mostly wait, so more run at once than there are cores.
 TEST = $(GO) test $(RACE) -count=1 -parallel 12 -timeout 8m
 
-.PHONY: test test-integration chaos chaos-short memory kafka-up kafka-down lint bench
+.PHONY: test test-integration test-stores simulate chaos chaos-short memory ledger bench kafka-up kafka-down lint
 
 # Every test, on an in-process broker. Needs only Go.
 test:
@@ -23,6 +23,11 @@ test-integration:
 	$(KAFKA) start && \
 	(export KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers); $(TEST_STORES)) && \
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(TEST) -tags $(ALL_TAGS) ./worker/internal/e2e/...
+
+# The core under faults, on many more seeds than make test has time for.
+SEEDS ?= 100000
+simulate:
+	$(GO) test -count=1 -timeout 30m ./worker/internal/sim -run TestPromises -seeds $(SEEDS)
 
 # Random faults of workers, networks and brokers, on a three-node Kafka of their
 # own. CHAOS passes flags, as in CHAOS=-seed=7. The logs stay in KAFKA_DIR.
@@ -44,8 +49,6 @@ memory:
 	trap '$(KAFKA) stop' EXIT; trap 'exit 130' INT TERM HUP; \
 	$(KAFKA) start && \
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(GO) test -count=1 -timeout 30m -v -tags integration ./worker/internal/memory $(MEMORY)
-
-.PHONY: test-stores ledger
 
 # The publisher, outbox, inbox, dedup and ledger, on the Kafka at
 # KEYRAIL_TEST_BROKERS. Needs PostgreSQL and Redis, which the tests start.
@@ -71,8 +74,9 @@ kafka-down:
 
 # keyrail against its peers, on a Kafka of its own that is always stopped. Needs
 # Linux, Java 17 and Maven. bench/README.md lists what BENCH_FLAGS can hold.
-.PHONY: bench
 bench: export KAFKA_PORT ?= 19192
+# The pauses of any other collector would decide every p99.
+bench: export KAFKA_GC := Z
 bench:
 	mvn -q -B -f bench/jvm/pom.xml package
 	trap '$(KAFKA) stop' EXIT; trap 'exit 130' INT TERM HUP; \

@@ -9,6 +9,7 @@
 #
 # KAFKA_NODES (1) is the cluster's size and its replication factor. Node N
 # listens on KAFKA_PORT (19092) + 2(N-1), and its controller one port higher.
+# KAFKA_GC (Serial) names the JVM's collector.
 # KAFKA_DIR holds the jars, storage and logs. Needs Java 17 and Maven.
 set -euo pipefail
 
@@ -73,7 +74,7 @@ PROPS
 }
 
 launch() {
-  nohup java -Xms256m -Xmx1g -XX:+UseSerialGC -Dorg.slf4j.simpleLogger.showDateTime=true \
+  nohup java -Xms256m -Xmx1g "-XX:+Use${KAFKA_GC:-Serial}GC" -Dorg.slf4j.simpleLogger.showDateTime=true \
     -cp "$jars/*" kafka.Kafka "$cluster/$1/server.properties" \
     </dev/null >"$cluster/$1/kafka.log" 2>&1 &
   echo $! >"$cluster/$1/pid"

@@ -67,36 +67,15 @@ func (p *Partition) SourceEnd(at time.Time, end int64) {
 	a.sightings, a.sighted, a.ask = append(a.sightings, sighting{at, end}), at, notAsking
 }
 
-// admitTimer takes the ready records of a timer log, as far as the limits allow.
+// admitTimer takes the ripe records of a timer log, as far as the limits allow.
 func (p *Partition) admitTimer(t *tier, now time.Time) {
 	a := &p.agenda
-	for ; !t.empty(); t.records, t.readyAt = t.records[1:], (time.Time{}) {
-		r := &t.records[0]
-		if t.tracker.Finished(r.Offset) {
-			continue
-		}
-		if now.Before(t.readyAt) {
-			p.wakeBy(t.readyAt)
+	for ; ; t.consume() {
+		r, ok := p.peek(t, now, !full(a.bytes, p.limits.timerBytes()))
+		if !ok {
 			return
 		}
-		if p.halt != nil || p.outboxFull() || !t.tracker.Fits(r.Offset) || full(a.bytes, p.limits.timerBytes()) {
-			return
-		}
-		original, block, err := p.open(t.log, r)
-		if err != nil {
-			if !p.reject(t.log, r.Offset, err) {
-				return
-			}
-			continue
-		}
-		due := time.UnixMilli(original.Due)
-		if written := time.UnixMilli(r.Timestamp); !written.After(now) {
-			if t.readyAt = earlier(written.Add(t.delay()), due); now.Before(t.readyAt) {
-				p.wakeBy(t.readyAt)
-				return
-			}
-		}
-
+		due := r.due
 		wait := due.Sub(now)
 		crowded := wait >= nearWait && (full(a.bytes, p.limits.timerBytes()/2) || t.tracker.Crowded())
 		if wait < farWait {
@@ -107,7 +86,7 @@ func (p *Partition) admitTimer(t *tier, now time.Time) {
 		}
 		switch {
 		case wait >= farWait || crowded && now.Before(t.mixedUntil):
-			if !p.writeCopy(timerFor(wait), &original, spent(block), now) {
+			if !p.writeCopy(timerFor(wait), &r.Record, spent(r.block), now) {
 				return
 			}
 		case crowded:
@@ -116,14 +95,13 @@ func (p *Partition) admitTimer(t *tier, now time.Time) {
 			p.wakeBy(t.readyAt)
 			return
 		default:
-			c := p.calls.get(t.log, &original)
+			c := p.calls.get(t.log, &r.Record)
 			c.Detach()
-			c.tier, c.slot, c.failure = t, t.tracker.Start(r.Offset), spent(block)
+			c.tier, c.slot, c.failure = t, t.tracker.Start(r.offset), spent(r.block)
 			a.bytes += c.bytes
 			a.waiting.push(appointment{c})
 		}
 	}
-	p.passTier(t)
 }
 
 // spent returns the attempts that a record made before it was deferred, or nil.

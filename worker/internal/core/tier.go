@@ -69,55 +69,72 @@ func (p *Partition) shortestTier() *tier {
 	return nil
 }
 
-// admitTier takes the ready records of a tier, as far as the limits allow.
-func (p *Partition) admitTier(t *tier, now time.Time) {
-	for ; !t.empty(); t.records, t.readyAt = t.records[1:], (time.Time{}) {
-		r := &t.records[0]
-		if t.tracker.Finished(r.Offset) {
+// A ripe record has waited out its time in a tier or a timer log.
+type ripe struct {
+	Record             // as it stands in the source
+	offset       int64 // in its log
+	block        retrytopics.Block
+	written, due time.Time
+}
+
+// peek returns a log's first unread record if it is ripe and there is room for
+// it, which for memory the caller says. consume must follow once it is taken.
+func (p *Partition) peek(t *tier, now time.Time, room bool) (r ripe, ok bool) {
+	for ; !t.empty(); t.consume() {
+		stored := &t.records[0]
+		if t.tracker.Finished(stored.Offset) {
 			continue
 		}
 		if now.Before(t.readyAt) {
 			p.wakeBy(t.readyAt)
-			return
+			return r, false
 		}
-		if p.halt != nil || p.outboxFull() || !t.tracker.Fits(r.Offset) || full(t.bytes, p.limits.tierBytes()/len(p.tiers)) {
-			return
+		if !room || p.halt != nil || p.outboxFull() || !t.tracker.Fits(stored.Offset) {
+			return r, false
 		}
-		original, block, err := p.open(t.log, r)
-		if err != nil {
-			if !p.reject(t.log, r.Offset, err) {
-				return
+		var err error
+		if r.Record, r.block, err = p.open(t.log, stored); err != nil {
+			if !p.reject(t.log, stored.Offset, err) {
+				return r, false
 			}
 			continue
+		}
+		if r.offset, r.due = stored.Offset, r.block.Failure.Due; t.log.isTimer() {
+			r.due = time.UnixMilli(r.Due)
 		}
 		// A stamp from the future must not hold up the records behind it.
-		written, due := time.UnixMilli(r.Timestamp), block.Failure.Due
-		if written.After(now) {
-			written = now
-		} else if t.readyAt = earlier(written.Add(t.delay()), due); now.Before(t.readyAt) {
+		if r.written = time.UnixMilli(stored.Timestamp); r.written.After(now) {
+			r.written = now
+		} else if t.readyAt = earlier(r.written.Add(t.delay()), r.due); now.Before(t.readyAt) {
 			p.wakeBy(t.readyAt)
-			return
+			return r, false
 		}
-
-		// Jitter is waited out in memory: even if such records fill the reserve,
-		// they are all due before those behind them have used up their own.
-		jitter := time.Duration(float64(t.delay())*p.cfg.Schedule.Jitter()) + 2*time.Millisecond
-		if to := p.tierFor(due.Sub(now)); to != nil && due.Sub(written) > t.delay()+jitter {
-			if !p.writeCopy(to.log, &original, &block.Failure, now) {
-				return
-			}
-			continue
-		}
-		p.timers.push(p.tierCall(t, r.Offset, &original, block.Failure))
+		return r, true
 	}
-	p.passTier(t)
-}
-
-// passTier follows the last record of a run.
-func (p *Partition) passTier(t *tier) {
 	t.tracker.Pass(t.next)
 	t.next = t.tracker.Unread() // what lies below it may be purged at any time
 	p.hungry = p.hungry || t.next < t.end
+	return r, false
+}
+
+func (t *tier) consume() { t.records, t.readyAt = t.records[1:], time.Time{} }
+
+// admitTier takes the ripe records of a tier, as far as the limits allow.
+func (p *Partition) admitTier(t *tier, now time.Time) {
+	for ; ; t.consume() {
+		r, ok := p.peek(t, now, !full(t.bytes, p.limits.tierBytes()/len(p.tiers)))
+		if !ok {
+			return
+		}
+		// Jitter is waited out in memory: even if such records fill the reserve,
+		// they are all due before those behind them have used up their own.
+		jitter := time.Duration(float64(t.delay())*p.cfg.Schedule.Jitter()) + 2*time.Millisecond
+		if to := p.tierFor(r.due.Sub(now)); to == nil || r.due.Sub(r.written) <= t.delay()+jitter {
+			p.timers.push(p.tierCall(t, r.offset, &r.Record, r.block.Failure))
+		} else if !p.writeCopy(to.log, &r.Record, &r.block.Failure, now) {
+			return
+		}
+	}
 }
 
 func (p *Partition) tierCall(t *tier, offset int64, original *Record, failure retrytopics.Failure) *Call {
