@@ -84,7 +84,7 @@ func (t *tenure) callBatch(first *core.Call, now time.Time, clock *clock) time.T
 	end := clock.at(time.Since(clock.base))
 	t.mu.Lock()
 
-	if t.allowance.turns += len(entries) - called; called > 0 {
+	if t.allowance.giveBack(len(entries)-called, end); called > 0 {
 		t.durations.observe(end.Sub(now))
 	}
 	for i := 0; i < len(entries); i++ {

@@ -38,7 +38,12 @@ func (t *tenure) paced(took time.Duration, now time.Time) {
 	case t.spent >= briskTime:
 		t.slowed()
 	case t.streak == briskCalls:
-		t.brisk, t.streak, t.spent = true, 0, 0
+		t.streak, t.spent = 0, 0
+		// Other calls may only have been preempted, which takes some 10 ms.
+		if c := t.state.Oldest(); c != nil && now.Sub(c.Started) > 50*briskPatience {
+			return
+		}
+		t.brisk = true
 		t.state.SetLookahead(0)
 		t.watch(now) // other calls may be running
 	}

@@ -122,7 +122,7 @@ func (t *tenure) callOne(c *core.Call, now time.Time, clock *clock) time.Time {
 		if called {
 			t.durations.observe(ended - began)
 		} else {
-			t.allowance.turns++ // its turn under the rate limit goes to the next record
+			t.allowance.giveBack(1, now)
 		}
 		if f != nil || ended >= chainEnd || t.phase != serving || r.paused.Load() || !r.guard.isCalm() || !t.state.Chain(c) {
 			now = clock.at(ended)

@@ -49,10 +49,25 @@ type allowance struct {
 	turns    int // that may be used now; it means nothing without a limiter
 	reserved int // that may be used from at on
 	at       time.Time
+	kept     time.Time // since when it has had its turns
+}
+
+// giveBack returns the turns of records that did not reach the handler.
+func (a *allowance) giveBack(n int, now time.Time) {
+	if n > 0 {
+		a.turns, a.kept = a.turns+n, now
+	}
 }
 
 // ask returns when there is a turn to use, and reserves up to n if there is none.
 func (a *allowance) ask(l *limiter, now time.Time, n int) time.Time {
+	// Turns that piled up in a pause or an outage would all be used at once.
+	if now.Sub(a.kept) > time.Second {
+		a.turns = 0
+	}
+	if now.Sub(a.at) > time.Second {
+		a.reserved = 0
+	}
 	if l == nil || a.turns > 0 {
 		return now
 	}
@@ -60,7 +75,7 @@ func (a *allowance) ask(l *limiter, now time.Time, n int) time.Time {
 		a.reserved, a.at = l.reserve(now, n)
 	}
 	if !now.Before(a.at) {
-		a.turns, a.reserved = a.reserved, 0
+		a.turns, a.reserved, a.kept = a.reserved, 0, a.at
 	}
 	return a.at
 }

@@ -75,7 +75,7 @@ func (t *tenure) read() {
 	t.arrived.Store(false)
 	t.reads, t.unreadable = t.state.Reads(t.reads[:0]), nil
 	for _, r := range t.reads {
-		run, ok, err := t.cursor(r.Log).Read(r, t.readAhead(r.Log))
+		run, ok, err := t.cursor(r.Log).Read(r, t.readAhead(r.Log), r.Log == core.Source && !t.state.Lingering())
 		if ok {
 			t.state.Feed(r.Log, run)
 		} else if err != nil {

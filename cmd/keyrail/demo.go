@@ -4,11 +4,9 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/keyrail/keyrail/cmd/keyrail/internal/demo"
 	"github.com/keyrail/keyrail/handlers/webhook"
@@ -55,9 +53,6 @@ func (o *demoOptions) run(ctx context.Context, stdout io.Writer) (err error) {
 			return err
 		}
 	}
-	if f, ok := stdout.(*os.File); ok {
-		width, _, err := term.GetSize(int(f.Fd()))
-		cfg.Live = err == nil && width >= demo.Width
-	}
+	cfg.Live = isTerminal(stdout, demo.Width)
 	return failed(demo.Run(ctx, stdout, cfg))
 }

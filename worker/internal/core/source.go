@@ -17,17 +17,26 @@ type source struct {
 	claim   claim
 	seen    time.Time // when the run in hand was first looked at, under a delay
 
-	fed   int64 // bytes of all runs so far
-	swept int64 // fed, when calls were last detached
+	fed       int64 // bytes of all runs so far
+	swept     int64 // fed, when calls were last detached
+	lingering bool  // some could not be
 }
+
+// Lingering reports whether running calls keep earlier runs of the source alive.
+func (p *Partition) Lingering() bool { return p.source.lingering }
 
 func (p *Partition) feedSource(run Run) {
 	s := &p.source
 	// A few slow records must not each keep a fetch buffer alive, unseen by the
 	// byte count. Those that outlive a span of runs get bytes of their own.
 	if span := int64(p.limits.sourceBytes() / 16); s.fed-s.swept > span {
+		s.lingering = false
 		for _, c := range p.calls.all {
-			if c.pinned != 0 && c.pinned <= s.swept && !c.running {
+			switch {
+			case c.pinned == 0 || c.pinned > s.swept:
+			case c.running:
+				s.lingering = true
+			default:
 				c.Detach()
 				c.pinned = 0
 			}

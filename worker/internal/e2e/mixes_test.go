@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/keyrail/keyrail/worker"
 )
 
@@ -112,5 +114,39 @@ func TestSlowCallAfterManyQuickOnesHoldsUpOnlyItsKey(t *testing.T) {
 		g.AwaitFinished(slow + others)
 		stuck.Open()
 		g.Finish()
+	})
+}
+
+func TestPauseDoesNotSaveUpTheRateLimit(t *testing.T) {
+	fakeTimeScenario(t, func(t *testing.T, c *cluster) {
+		const limit = 5
+		g := c.Group(30, worker.Route{RateLimit: worker.RateLimit{PerSecond: limit}})
+		g.Produce(distinctKeys(150, "ok")...)
+		w := g.Start()
+		g.AwaitCalls(3)
+		g.must("pause", w.Pause(g.Names.Source))
+		time.Sleep(10 * time.Second)
+		g.must("resume", w.Resume(g.Names.Source))
+		g.Finish()
+		expectBetween(t, "calls in the busiest second", busiestSecond(g.Calls()), limit, limit+1)
+	})
+}
+
+// stamp is a hook of the kind that tracing libraries have.
+type stamp struct{}
+
+func (stamp) OnProduceRecordBuffered(r *kgo.Record) {
+	r.Headers = append(r.Headers, kgo.RecordHeader{Key: "stamp", Value: []byte("by a hook")})
+}
+
+func TestHookMayAddHeadersToCopies(t *testing.T) {
+	kfakeScenario(t, setup{}, func(t *testing.T, c *cluster) {
+		g := c.Group(1, worker.Route{Retry: quick})
+		g.Config.ClientOptions = []kgo.Opt{kgo.WithHooks(stamp{})}
+		g.Produce(distinctKeys(5, "fail")...)
+		g.Start()
+		for _, letter := range g.Finish() {
+			expectEqual(t, "the hook's header", header(letter, "stamp"), "by a hook")
+		}
 	})
 }

@@ -53,17 +53,18 @@ func (c *Cursor) Close() {
 }
 
 // Read returns the next run from r.From on, or ok false if none has arrived.
-// It never blocks, and fetches about maxBytes ahead. The run's Records slice is
-// valid until the next Read; the bytes that it points to stay valid.
+// It never blocks, and fetches about maxBytes ahead or, if grows is set, as much
+// as the worker's pace calls for. The run's Records slice is valid until the
+// next Read; the bytes that it points to stay valid.
 //
 // An error is an [*OutOfRangeError], a [*BatchError], or a refusal by the broker
 // that lasts until a later fetch succeeds.
-func (c *Cursor) Read(r core.Read, maxBytes int) (run core.Run, ok bool, err error) {
+func (c *Cursor) Read(r core.Read, maxBytes int, grows bool) (run core.Run, ok bool, err error) {
 	clear(c.records)
 	c.records = c.records[:0]
 	for {
 		if r.From != c.position || len(c.current.data) == 0 {
-			if err := c.advance(r, maxBytes); err != nil || len(c.current.data) == 0 {
+			if err := c.advance(r, maxBytes, grows); err != nil || len(c.current.data) == 0 {
 				return core.Run{}, false, err
 			}
 		}
@@ -75,7 +76,7 @@ func (c *Cursor) Read(r core.Read, maxBytes int) (run core.Run, ok bool, err err
 }
 
 // advance moves to r.From, and takes the next chunk if the last is used up.
-func (c *Cursor) advance(r core.Read, maxBytes int) error {
+func (c *Cursor) advance(r core.Read, maxBytes int, grows bool) error {
 	f := c.fetcher
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -88,9 +89,9 @@ func (c *Cursor) advance(r core.Read, maxBytes int) error {
 	if c.at >= c.to && c.at < r.To {
 		c.behind = true
 	}
-	c.position, c.to, c.maxBytes = r.From, r.To, min(maxBytes, maxResponseBytes)
+	c.position, c.to, c.maxBytes, c.grows = r.From, r.To, min(maxBytes, maxResponseBytes), grows
 	if len(c.current.data) == 0 && c.taken > 0 {
-		if c.endless() {
+		if c.grows {
 			f.pace.add(time.Now(), c.taken)
 		}
 		c.taken = 0

@@ -62,6 +62,9 @@ func (c *Cursor) decode(partBytes int) (run core.Run, err error) {
 		case b.size == 0:
 			err = c.openBatch()
 		case b.left <= 0:
+			if b.consumed == 0 { // it is passed over, and takes room in the buffer all the same
+				run.Bytes += b.size
+			}
 			c.current.data, c.position = c.current.data[b.size:], max(c.position, b.next)
 			c.closeBatch()
 		case len(b.inHand) == 0:
@@ -140,12 +143,27 @@ func (c *Cursor) inflate(partBytes int) error {
 	}
 	f.spare.Add(int64(len(data)))
 	// Records of the part before may still be in use, so the two share partBytes.
+	c.passOver()
 	end := 0
 	for end < len(b.inHand) && end <= partBytes/2 {
 		_, end = field(b.inHand, end)
 	}
 	b.inHand = slices.Clone(b.inHand[:min(end, len(b.inHand))])
 	return nil
+}
+
+// passOver drops the records in hand that lie below the position, so that a seek
+// into a swollen batch does not decompress it once for each part on the way.
+func (c *Cursor) passOver() {
+	for b := &c.open; b.left > 0; b.left-- {
+		in, size := field(b.inHand, 0)
+		_, i := varint(in, 1)
+		delta, i := varint(in, i)
+		if i > len(in) || b.FirstOffset+delta >= c.position {
+			return
+		}
+		b.inHand, b.consumed = b.inHand[size:], b.consumed+size
+	}
 }
 
 // takeRecords adds records in hand to a run, until either is at its end.

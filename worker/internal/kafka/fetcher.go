@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -52,7 +51,7 @@ type fetcher struct {
 
 	mu      sync.Mutex
 	cursors []*Cursor
-	busy    map[lane]bool
+	busy    map[lane]int // the most that its first part may bring
 	pace    pace
 	serial  uint64 // counts deliveries
 	closed  bool
@@ -62,6 +61,7 @@ type fetcher struct {
 type feed struct {
 	at, to   int64 // fetch from at while it is below to
 	maxBytes int
+	grows    bool // its fetches may, past maxBytes
 	chunks   []chunk
 	buffered int
 	taken    int // bytes of the chunk being decoded
@@ -84,7 +84,7 @@ type part struct {
 }
 
 func (f *fetcher) init(c *Cluster) {
-	f.cluster, f.busy = c, map[lane]bool{}
+	f.cluster, f.busy = c, map[lane]int{}
 	f.decompressor = c.client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
 	f.spare.Store(int64(c.opts.SpareBytes))
 	f.swollen = make(chan struct{}, swollenAtOnce)
@@ -102,9 +102,6 @@ func (f *fetcher) kick() {
 	f.dispatch()
 }
 
-// endless reports whether the feed is of a source, which is read straight on.
-func (fd *feed) endless() bool { return fd.to == math.MaxInt64 }
-
 // wants stops at half of maxBytes, since a fetch of whole batches often falls
 // just short of it and would be followed by a second as large.
 func (fd *feed) wants() bool { return fd.at < fd.to && fd.buffered < fd.maxBytes/2 && !fd.resting }
@@ -116,6 +113,9 @@ func (f *fetcher) dispatch() {
 	}
 	var requests map[lane][]part
 	held := 0
+	for _, bytes := range f.busy {
+		held += bytes
+	}
 	for _, c := range f.cursors {
 		if held += c.buffered + c.taken; !c.wants() {
 			continue
@@ -126,13 +126,13 @@ func (f *fetcher) dispatch() {
 			continue
 		}
 		to := lane{l.broker, pollLane}
-		if c.behind || f.busy[to] {
+		if c.behind || f.busy[to] > 0 {
 			to.kind = quickLane
 			if c.inFlight[pollLane] == c.at+1 && !c.behind {
 				continue
 			}
 		}
-		if f.busy[to] {
+		if f.busy[to] > 0 {
 			continue
 		}
 		if requests == nil {
@@ -144,11 +144,11 @@ func (f *fetcher) dispatch() {
 	for to, parts := range requests {
 		// A broker fills its answer in the order asked, so the longest unserved go first.
 		slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.served, b.served) })
-		if first := &parts[0]; first.cursor.endless() && held < f.cluster.opts.SpareBytes {
+		if first := &parts[0]; first.cursor.grows && held < f.cluster.opts.SpareBytes {
 			first.maxBytes = max(first.maxBytes, min(f.pace.recent(time.Now()), f.cluster.opts.SpareBytes/2))
 			held += first.maxBytes
 		}
-		f.busy[to] = true
+		f.busy[to] = parts[0].maxBytes
 		f.cluster.tasks.Go(func() { f.fetch(to, parts) })
 	}
 }

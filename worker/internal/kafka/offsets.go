@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -16,6 +18,9 @@ const (
 	logStart      = -2
 	highWatermark = -1
 )
+
+// listPatience is how long a broker that hangs can hold up the others' partitions.
+const listPatience = 5 * time.Second
 
 // A partitionSet has partition numbers by topic. One may be there twice.
 type partitionSet map[string][]int32
@@ -129,19 +134,28 @@ func (c *Cluster) listOffsets(ctx context.Context, wanted partitionSet, timestam
 			t.Partitions = append(t.Partitions, p)
 		}
 	}
+	ctx, cancel := context.WithTimeout(ctx, listPatience)
+	defer cancel()
+	var asking sync.WaitGroup
+	var mu sync.Mutex
 	for broker, req := range requests {
-		resp, err := req.RequestWith(ctx, c.client.Broker(int(broker)))
-		if err != nil {
-			listed.err = err
-			continue
-		}
-		for _, t := range resp.Topics {
-			for _, p := range t.Partitions {
-				if p.ErrorCode != 0 || p.Offset >= 0 {
-					listed.add(t.Topic, p.Partition, p.ErrorCode, p.Offset, "")
+		asking.Go(func() {
+			resp, err := req.RequestWith(ctx, c.client.Broker(int(broker)))
+			mu.Lock()
+			defer mu.Unlock()
+			if err != nil {
+				listed.err = err
+				return
+			}
+			for _, t := range resp.Topics {
+				for _, p := range t.Partitions {
+					if p.ErrorCode != 0 || p.Offset >= 0 {
+						listed.add(t.Topic, p.Partition, p.ErrorCode, p.Offset, "")
+					}
 				}
 			}
-		}
+		})
 	}
+	asking.Wait()
 	return listed
 }

@@ -8,7 +8,7 @@ const (
 	fastestFetch = 8 << 20
 )
 
-// A pace is how fast the sources' cursors use up what they fetch. When handlers
+// A pace is how fast the cursors that may grow use up what they fetch. When handlers
 // take almost no time, a fetch grows to what they use in paceWindow: small ones
 // would cost more in round trips and garbage collections than the records do.
 type pace struct {

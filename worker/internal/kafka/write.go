@@ -95,7 +95,7 @@ func (p *producer) send(ctx context.Context, out *sending, s *share, writes []co
 		for _, h := range w.Headers {
 			headers = append(headers, kgo.RecordHeader(h))
 		}
-		r.Key, r.Value, r.Headers, headers = w.Key, w.Value, headers, headers[len(headers):]
+		r.Key, r.Value, r.Headers, headers = w.Key, w.Value, slices.Clip(headers), headers[len(headers):]
 		p.client.Produce(ctx, r, done)
 	}
 }
