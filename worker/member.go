@@ -126,6 +126,11 @@ func (m *member) supervise(ctx context.Context) error {
 	checkpoints, inspections := time.NewTicker(m.cfg.CheckpointInterval), time.NewTicker(inspectInterval)
 	defer checkpoints.Stop()
 	defer inspections.Stop()
+	ctx, cancel := context.WithCancel(ctx)
+	var following sync.WaitGroup
+	defer following.Wait()
+	defer cancel()
+	following.Go(func() { m.followSideEnds(ctx) })
 	for {
 		select {
 		case <-ctx.Done():

@@ -42,6 +42,7 @@ type outbox struct {
 	usual    int  // writes in the last snapshot
 	hurried  bool // one of the writes is wanted at once
 
+	taken    uint64 // snapshots
 	number   uint64 // of the last checkpoint that committed the side topics
 	topicIDs map[Log][16]byte
 	last     []Commit // of all logs, as last snapshotted
@@ -114,6 +115,7 @@ func (p *Partition) Snapshot(now time.Time, renew bool) *Checkpoint {
 	} else if all[0] == o.last[0] && len(o.writes) == 0 {
 		return nil
 	}
+	o.taken++
 	o.inFlight = &Checkpoint{Writes: o.writes, Commits: commits, Bytes: o.bytes}
 	o.writes, o.last, o.usual, o.hurried = nil, all, len(o.writes)+len(o.writes)/4, false
 	return o.inFlight
@@ -178,6 +180,30 @@ func (p *Partition) Acked(written []int64) error {
 	p.dropDrainedTiers()
 	p.stirred, p.hungry = true, true
 	return nil
+}
+
+// A Mark stands for a moment in a partition's run of checkpoints.
+type Mark struct {
+	taken uint64
+	quiet bool
+}
+
+// Mark returns the present moment.
+func (p *Partition) Mark() Mark {
+	return Mark{p.outbox.taken, p.outbox.inFlight == nil && !p.recovering}
+}
+
+// SideEnd gives the high watermark of a configured side log, as listed after a
+// mark. It counts only if no checkpoint has been in flight since: then all that
+// the partition does not know of below it was aborted, or is junk.
+func (p *Partition) SideEnd(since Mark, log Log, end int64) {
+	switch {
+	case !since.quiet || since != p.Mark():
+	case log == Hold:
+		p.hold.end = max(p.hold.end, end)
+	case end > p.tier(log).end:
+		p.tier(log).end, p.hungry = end, true
+	}
 }
 
 // dropDrainedTiers forgets the retired tiers that are committed to their end,

@@ -87,6 +87,16 @@ func (c *Cluster) End(ctx context.Context, topic string, partition int32) (int64
 	return c.listOffset(ctx, topic, partition, highWatermark)
 }
 
+// Ends lists the high watermarks of partitions, and returns a function that gives
+// those which it could.
+func (c *Cluster) Ends(ctx context.Context, wanted map[string][]int32) func(topic string, partition int32) (int64, bool) {
+	listed := c.listOffsets(ctx, wanted, highWatermark)
+	return func(topic string, partition int32) (int64, bool) {
+		end, ok := listed.given[topicPartition{topic: topic, partition: partition}]
+		return end.offset, ok && end.err == nil
+	}
+}
+
 // bounds returns the first offset and the high watermark of a partition.
 func (c *Cluster) bounds(ctx context.Context, topic string, partition int32) (start, end int64, err error) {
 	if start, err = c.listOffset(ctx, topic, partition, logStart); err == nil {

@@ -67,14 +67,6 @@ func (b *broker) begin(o *owner) *txn {
 	return t
 }
 
-// append adds an entry to a side log on behalf of an owner, or of none.
-func (b *broker) append(l *log, by *owner, e entry) int64 {
-	if o := b.w.owner(); o != by && o.p != nil {
-		o.foreign[l.id] = true
-	}
-	return l.append(e)
-}
-
 // produce returns the offset that a write gets.
 func (b *broker) produce(t *txn, w core.Write) int64 {
 	l := b.log(w.Log)
@@ -85,7 +77,7 @@ func (b *broker) produce(t *txn, w core.Write) int64 {
 	if b.w.plant == noReleaseMarkers && e.copyOf == nil {
 		e.marker = true
 	}
-	return b.append(l, t.owner, e)
+	return l.append(e)
 }
 
 // admits reports whether the group takes a commit from o. Only this is fenced:
@@ -120,7 +112,7 @@ func (b *broker) end(t *txn, outcome txnState) {
 	})
 	for _, l := range t.logs {
 		mark(func() {
-			offset := b.append(l, t.owner, entry{marker: true})
+			offset := l.append(entry{marker: true})
 			b.w.logf("marker at %d of %v", offset, l)
 			l.open = slices.DeleteFunc(l.open, func(o openTxn) bool { return o.txn == t })
 			b.w.notifyReaders()

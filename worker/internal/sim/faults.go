@@ -67,7 +67,7 @@ func (o *owner) writeJunk() {
 	w := o.w
 	if sides := o.logs()[1:]; len(sides) > 0 {
 		junk := core.Record{Timestamp: w.now().UnixMilli(), Key: pick(w.rng, w.records...).Key, Value: []byte("junk")}
-		w.broker.append(pick(w.rng, sides...), nil, entry{Record: junk})
+		pick(w.rng, sides...).append(entry{Record: junk})
 		w.ledger.junk = true
 		w.notifyReaders()
 	}

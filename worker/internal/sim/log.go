@@ -80,9 +80,3 @@ func (l *log) purge(offset int64) {
 	l.start = max(l.start, offset)
 	l.entries = l.from(l.start)
 }
-
-// writtenBehind reports whether anyone but o has appended to a side log since
-// o listed its end.
-func (l *log) writtenBehind(o *owner) bool {
-	return l.id != core.Source && o.foreign[l.id]
-}

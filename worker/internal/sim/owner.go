@@ -88,7 +88,7 @@ func (o *owner) load() {
 	o.view = w.ledger.resume(o)
 	o.after(w.latency(), func() {
 		w.broker.listBounds(stored)
-		o.foreign = map[core.Log]bool{}
+		o.after(w.upTo(checkpointInterval), o.listSideEnds)
 		o.p = core.Recover(w.plant.config(o.cfg), w.plant.limits(w.limits), stored)
 		o.after(w.upTo(checkpointInterval), o.tick)
 		o.react()

@@ -11,7 +11,6 @@ type reader struct {
 	reads    []core.Read
 	fetching []core.Log
 	lent     map[core.Log][]core.Record // each log's last run
-	foreign  map[core.Log]bool          // others have appended to it since the load
 }
 
 // notifyReaders follows a rise of some log's last stable offset.
@@ -74,4 +73,19 @@ func (o *owner) deliver(l *log) {
 // way, or behind an open transaction.
 func (o *owner) awaitsRecords() bool {
 	return len(o.fetching) > 0 || slices.ContainsFunc(o.reads, func(r core.Read) bool { return r.Log != core.Source })
+}
+
+// listSideEnds tells the partition, time and again, where its side logs end.
+func (o *owner) listSideEnds() {
+	w, mark := o.w, o.p.Mark()
+	for _, l := range o.logs()[1:] {
+		w.after(w.latency(), func() {
+			end := l.end
+			o.after(w.latency(), func() {
+				o.p.SideEnd(mark, l.id, end)
+				o.react()
+			})
+		})
+	}
+	o.after(w.upTo(3*checkpointInterval), o.listSideEnds)
 }

@@ -110,9 +110,7 @@ func (w *world) unsettled() string {
 		return "a transaction is open"
 	}
 	for _, l := range o.logs() {
-		// An owner reads a side log only as far as it knows of records there, so
-		// what others append behind its back is left for the next owner.
-		if lag := w.broker.lag(l); lag != 0 && !l.writtenBehind(o) {
+		if lag := w.broker.lag(l); lag != 0 {
 			return fmt.Sprintf("%v has a lag of %d", l, lag)
 		}
 	}
@@ -123,14 +121,6 @@ func (w *world) unsettled() string {
 func (w *world) settle() {
 	if w.ledger.firstUnfinished() != nil || w.unsettled() != "" {
 		return
-	}
-	o := w.owner()
-	w.faultsLeft = 0
-	for _, l := range o.logs() {
-		if w.broker.lag(l) != 0 {
-			o.stop()
-			return
-		}
 	}
 	w.ledger.checkLetters()
 	w.finished = true
