@@ -19,6 +19,10 @@ import (
 // and its records can keep the response's buffer as their own.
 const maxResponseBytes = 1 << 20
 
+// maxBacklogs is how many cursors that are behind one request asks for. That many
+// fill a response, and each further one would only cost both sides time.
+const maxBacklogs = 32
+
 // A broker answers the fetches of a connection in turn, so a long poll would
 // hold up a read of records that are already there. Each broker therefore has
 // two lanes: a long poll for the cursors at the end of their logs, and a quick
@@ -138,12 +142,21 @@ func (f *fetcher) dispatch() {
 		if requests == nil {
 			requests = map[lane][]part{}
 		}
-		c.inFlight[to.kind] = c.at + 1
 		requests[to] = append(requests[to], part{c, c.at, l.epoch, c.maxBytes, c.served})
 	}
 	for to, parts := range requests {
 		// A broker fills its answer in the order asked, so the longest unserved go first.
 		slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.served, b.served) })
+		backlogs := 0
+		parts = slices.DeleteFunc(parts, func(p part) bool {
+			if p.cursor.behind {
+				if backlogs++; backlogs > maxBacklogs {
+					return true
+				}
+			}
+			p.cursor.inFlight[to.kind] = p.offset + 1
+			return false
+		})
 		if first := &parts[0]; first.cursor.grows && held < f.cluster.opts.SpareBytes {
 			first.maxBytes = max(first.maxBytes, min(f.pace.recent(time.Now()), f.cluster.opts.SpareBytes/2))
 			held += first.maxBytes

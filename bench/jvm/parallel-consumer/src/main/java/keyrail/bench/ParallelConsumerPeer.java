@@ -52,9 +52,12 @@ public final class ParallelConsumerPeer {
 
   /**
    * The default buffer is too small for calls that return at once, and for records that wait for a
-   * retry. Otherwise a large one costs more CPU than it gains.
+   * retry. Otherwise, and when many records wait, a large one costs more CPU than it gains.
    */
   private static int bufferSize(Spec spec) {
+    if (spec.failShare() > 0.1) {
+      return 5_000;
+    }
     return spec.sleep() == 0 || spec.failShare() > 0 ? 20_000 : 3_000;
   }
 }
