@@ -18,7 +18,8 @@ import (
 // Groups in the field hold commits like the files in testdata/v1, so those
 // never change: a new format gets a folder of its own.
 var version1 = map[string]offsets.Commit{
-	"idle": {Progress: offsets.Progress{Next: 42}, Checkpoint: 1},
+	"idle":   {Progress: offsets.Progress{Next: 42}, Checkpoint: 1},
+	"timers": {Progress: offsets.Progress{Next: 42}, Checkpoint: 1, Timing: true},
 	"pending": {
 		Progress:   offsets.Progress{Next: 5_000_000_900, Holes: []int64{5_000_000_000, 5_000_000_001, 5_000_000_700}},
 		Checkpoint: 12345,

@@ -31,7 +31,10 @@ var version1 = map[string]struct {
 		Attempts: 2, Backoff: 31500 * time.Millisecond, Due: time.Date(2030, 1, 2, 3, 4, 37, 750e6, time.UTC),
 		First: failed, Cause: retrytopics.CauseError, Error: "charge card: 500 Internal Server Error",
 	}}},
-	"held":   {trace, retrytopics.Block{Origin: origin}},
+	"held": {trace, retrytopics.Block{Origin: origin}},
+	"timer": {trace, retrytopics.Block{Origin: retrytopics.Origin{
+		Topic: origin.Topic, Partition: origin.Partition, Offset: origin.Offset, Timestamp: origin.Timestamp, Due: failed.UnixMilli(),
+	}}},
 	"marker": {nil, retrytopics.Block{Release: &retrytopics.Release{Offset: 4_000_000_000, Held: 3}}},
 	"dead-letter": {trace, retrytopics.Block{Origin: origin, Failure: retrytopics.Failure{
 		Attempts: 4, First: failed, Cause: retrytopics.CausePermanent, Error: "decode invoice: unexpected end of JSON input",
