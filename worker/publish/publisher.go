@@ -222,7 +222,7 @@ func (p *Publisher) admit(ctx context.Context, records int, cost int64) error {
 	if p.cfg.FailWhenFull {
 		return fmt.Errorf("%w: the brokers are slow or down; try again, or raise Config.MaxBufferedBytes from %d", ErrBufferFull, p.cfg.MaxBufferedBytes)
 	}
-	// A flush ends the linger of batches that can no longer fill up.
+	// A flush ends the linger of batches that have no room to fill up.
 	waiting, stop := context.WithCancel(ctx)
 	defer stop()
 	go p.client.Flush(waiting)

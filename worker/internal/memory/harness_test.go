@@ -59,7 +59,11 @@ func newBacklog(t *testing.T, s spec, partitions int32, records iter.Seq[*kgo.Re
 	must(t, "create the source", err)
 	t.Cleanup(func() {
 		names := retrytopics.Names{Group: s.Group, Source: s.Topic}
-		_, err := admin.DeleteTopics(context.Background(), s.Topic, names.Tier(s.Retry), names.Hold(), names.DLQ())
+		topics := []string{s.Topic, names.Tier(s.Retry), names.Hold(), names.DLQ()}
+		for _, delay := range retrytopics.Timers() {
+			topics = append(topics, names.Timer(delay))
+		}
+		_, err := admin.DeleteTopics(context.Background(), topics...)
 		must(t, "delete the topics", err)
 	})
 

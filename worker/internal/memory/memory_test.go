@@ -7,6 +7,7 @@ package memory
 import (
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -14,6 +15,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/keyrail/keyrail/retrytopics"
+	"github.com/keyrail/keyrail/worker"
 )
 
 // keyCap is the default of Config.MaxWaitingKeys.
@@ -172,4 +176,35 @@ func TestRecoveryOfAMillionParkedRecords(t *testing.T) {
 		return recovered(s) && strings.Contains(after, fmt.Sprint("held_records=", parked))
 	})
 	w.stop("recovering again")
+}
+
+func TestPendingTimers(t *testing.T) {
+	for _, timers := range []int{1000, 1_000_000} {
+		t.Run(fmt.Sprint(timers), func(t *testing.T) {
+			b := newBacklog(t, spec{Retry: time.Second, Scheduled: true}, 12, func(yield func(*kgo.Record) bool) {
+				for i := range timers {
+					// From four minutes to more than a day, which fills several timer topics.
+					r, due := record(keyNumber(i), succeeds, 100, 20), time.Now().Add(4*time.Minute<<(i%10))
+					r.Headers = append(r.Headers, kgo.RecordHeader{Key: retrytopics.DeliverAt, Value: fmt.Append(nil, due.UnixMilli())})
+					if !yield(r) {
+						return
+					}
+				}
+			})
+			w := b.start()
+			w.await("the records to be scheduled", func(s status) bool { return s.Scheduled == int64(timers) })
+			w.stop("scheduling")
+
+			w = b.start()
+			w.await("the recovery", func(s status) bool {
+				partitions := s.Routes[0].Partitions
+				return len(partitions) == 12 && !slices.ContainsFunc(partitions, func(p worker.PartitionStats) bool { return p.Recovering })
+			})
+			t.Logf("from the start of the process until it had recovered: %v", time.Since(w.began).Round(10*time.Millisecond))
+			if s := w.await("a checkpoint", func(s status) bool { return s.Checkpoints > 0 }); s.Succeeded+s.Scheduled > 0 {
+				t.Errorf("records ran early or were scheduled again: %+v", s.Counts)
+			}
+			w.stop("waiting")
+		})
+	}
 }

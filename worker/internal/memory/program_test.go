@@ -29,6 +29,7 @@ type spec struct {
 	Concurrency  int
 	Retry        time.Duration // between attempts, of which there is no last
 	CallTime     time.Duration
+	Scheduled    bool
 	Healed       bool // records that are stuck succeed
 }
 
@@ -92,6 +93,7 @@ func runProgram(text string) error {
 		Topic:       s.Topic,
 		Handler:     worker.HandlerFunc(handler),
 		Concurrency: s.Concurrency,
+		Scheduled:   s.Scheduled,
 		Retry:       retrytopics.List(s.Retry).WithLimit(retrytopics.Forever),
 	}}})
 	if err != nil {

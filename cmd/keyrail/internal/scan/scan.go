@@ -110,7 +110,7 @@ func (s Span) Read(ctx context.Context, client *kgo.Client, visit func(*kgo.Reco
 			}
 			at, progressed = next, time.Now()
 		case errors.Is(err, kerr.OffsetOutOfRange):
-			return fmt.Errorf("partition %d no longer has offset %d: it was deleted during the export", s.Partition, at)
+			return fmt.Errorf("partition %d does not have offset %d: it was deleted during the export", s.Partition, at)
 		case refused && !kerr.IsRetriable(err), time.Since(progressed) > patience:
 			return fmt.Errorf("read partition %d at offset %d: %w", s.Partition, at, err)
 		default:
