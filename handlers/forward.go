@@ -4,10 +4,9 @@ import (
 	"context"
 	"slices"
 
+	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker"
 )
-
-const headerID = "keyrail-id"
 
 // Forward returns a handler that copies each record to topic, once and in the
 // route's order. The topic must be among the route's Outputs. rekey, unless it
@@ -25,8 +24,8 @@ func Forward(topic string, rekey func(*worker.Record) ([]byte, error)) worker.Ha
 				return err
 			}
 		}
-		if id, _ := r.Header(headerID); len(id) == 0 {
-			out.Headers = append(slices.Clip(r.Headers), worker.Header{Key: headerID, Value: []byte(r.ID())})
+		if id, _ := r.Header(retrytopics.ID); len(id) == 0 {
+			out.Headers = append(slices.Clip(r.Headers), worker.Header{Key: retrytopics.ID, Value: []byte(r.ID())})
 		}
 		return r.Emit(out)
 	})

@@ -16,6 +16,12 @@ type Header struct {
 	Value []byte
 }
 
+// The headers by which a producer tells a worker about a source record.
+const (
+	ID        = "keyrail-id"         // the same each time that it is sent
+	DeliverAt = "keyrail-deliver-at" // its due time
+)
+
 const (
 	version = 1
 

@@ -7,9 +7,6 @@ import (
 	"time"
 )
 
-// DeliverAt is the header in which a producer gives a record a due time.
-const DeliverAt = "keyrail-deliver-at"
-
 // Timers returns the delays of the timer topics, shortest first. A scheduled
 // record waits in the longest that does not overshoot its due time, and so on
 // down. They double from 15 s, below which a record can wait in memory, so

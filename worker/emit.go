@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/retrytopics/admin"
 	"github.com/keyrail/keyrail/worker/internal/core"
 	"github.com/keyrail/keyrail/worker/internal/kafka"
@@ -93,10 +94,10 @@ func (e *emission) close(input *Record, order Order, now time.Time) []core.Write
 	defer e.mu.Unlock()
 	e.closed = true
 	writes := make([]core.Write, len(e.outputs))
-	inputID, _ := input.Header(headerID)
+	inputID, _ := input.Header(retrytopics.ID)
 	for i, o := range e.outputs {
 		for j, h := range o.Headers {
-			if i > 0 && h.Key == headerID && len(inputID) > 0 && bytes.Equal(h.Value, inputID) {
+			if i > 0 && h.Key == retrytopics.ID && len(inputID) > 0 && bytes.Equal(h.Value, inputID) {
 				o.Headers[j].Value = fmt.Appendf(nil, "%s/%d", inputID, i)
 			}
 		}

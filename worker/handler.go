@@ -33,8 +33,6 @@ type HandlerFunc func(ctx context.Context, r *Record) error
 // Handle calls f.
 func (f HandlerFunc) Handle(ctx context.Context, r *Record) error { return f(ctx, r) }
 
-const headerID = "keyrail-id"
-
 // A Header is one header of a record. Keys may repeat.
 type Header = retrytopics.Header
 
@@ -68,7 +66,7 @@ type Record struct {
 // "topic:partition:offset:timestamp"; the timestamp tells apart the records of
 // a topic that was created again.
 func (r *Record) ID() string {
-	if id, _ := r.Header(headerID); len(id) > 0 {
+	if id, _ := r.Header(retrytopics.ID); len(id) > 0 {
 		return string(id)
 	}
 	b := append(make([]byte, 0, 96), r.Topic...)

@@ -39,9 +39,9 @@ func (t *tenure) report() {
 	for _, notice := range t.state.Notices() {
 		t.notices.Log(slog.LevelError, "partition needs attention", slog.String("notice", notice))
 	}
-	if halted := t.state.Halted() != nil || t.refused != nil || t.unreadable != nil; halted != t.halted {
-		if t.halted = halted; halted {
-			log.Error("partition halted", "cause", t.halt().Error())
+	if cause := t.halt(); (cause != nil) != t.halted {
+		if t.halted = cause != nil; t.halted {
+			log.Error("partition halted", "cause", cause.Error())
 		} else {
 			log.Info("partition goes on")
 		}

@@ -45,7 +45,7 @@ same key, value and headers, byte for byte.`,
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.VarP(listFlag{&o.brokers, "HOST:PORT", checkHostPort}, "brokers", "b", "brokers to start from, separated by commas")
+	addBrokersFlag(cmd, &o.brokers)
 	f.StringVarP(&o.scope.Topic, "topic", "t", "", "`name` of the topic")
 	f.Int32SliceVarP(&o.scope.Partitions, "partition", "p", nil, "`numbers` of the partitions, separated by commas")
 	f.Lookup("partition").DefValue = "all"

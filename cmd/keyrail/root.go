@@ -47,10 +47,7 @@ Start with 'keyrail demo', which needs no broker.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newRunCommand(), newDemoCommand(), newBenchCommand(), newDevCommand())
-	root.AddCommand(newProduceCommand())
-	root.AddCommand(newExportCommand())
-	root.AddCommand(newOutboxCommand())
+	root.AddCommand(newRunCommand(), newDemoCommand(), newBenchCommand(), newDevCommand(), newProduceCommand(), newExportCommand(), newOutboxCommand())
 	return root
 }
 
@@ -65,6 +62,10 @@ func failed(err error) error {
 		return nil
 	}
 	return failure{err}
+}
+
+func addBrokersFlag(cmd *cobra.Command, brokers *[]string) {
+	cmd.Flags().VarP(listFlag{brokers, "HOST:PORT", checkHostPort}, "brokers", "b", "brokers to start from, separated by commas")
 }
 
 // noArgs is [cobra.NoArgs] with a message for the likely cause.

@@ -60,7 +60,7 @@ signal exits at once.`,
 func (o *runOptions) addFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.VarP(listFlag{&o.config.Brokers, "HOST:PORT", checkHostPort}, "brokers", "b", "brokers to start from, separated by commas")
+	addBrokersFlag(cmd, &o.config.Brokers)
 	f.StringVarP(&o.config.Group, "group", "g", "", "`name` of the consumer group; it also starts the side topics' names")
 	f.VarP(listFlag{&o.topics, "name", retrytopics.CheckName}, "topic", "t", "topic to consume; repeat for several")
 	f.StringVar(&o.webhook, "webhook", "", "`URL` to post each record to")

@@ -20,7 +20,7 @@ type publishOptions struct{ publish.Config }
 
 func (o *publishOptions) addFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
-	f.VarP(listFlag{&o.Brokers, "HOST:PORT", checkHostPort}, "brokers", "b", "brokers to start from, separated by commas")
+	addBrokersFlag(cmd, &o.Brokers)
 	f.Var(newChoice(&o.Partitioner, []option[publish.Partitioner]{
 		{"java", publish.PartitionJava}, {"sarama", publish.PartitionSarama}, {"librdkafka", publish.PartitionLibrdkafka},
 	}), "partitioner", "`client` to map keys to partitions like: java, sarama or librdkafka")

@@ -20,8 +20,8 @@ import (
 
 // The headers that a publisher writes, besides the W3C trace context.
 const (
-	HeaderID        = "keyrail-id"
-	HeaderDeliverAt = "keyrail-deliver-at"
+	HeaderID        = retrytopics.ID
+	HeaderDeliverAt = retrytopics.DeliverAt
 )
 
 const (

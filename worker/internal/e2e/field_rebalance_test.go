@@ -63,11 +63,7 @@ func TestJoinAndLeaveDuringABackoffDelaysNoRetry(t *testing.T) {
 
 func TestRebalancesEndWithFullBuffersAndASlowHandler(t *testing.T) {
 	t.Parallel()
-	for name, balancer := range map[string]worker.Balancer{
-		"cooperative": worker.BalanceCooperative,
-		"range":       worker.BalanceRange,
-		"server side": worker.BalanceServerSide,
-	} {
+	for name, balancer := range balancers {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(t *testing.T, c *cluster) {
 				const budget, call = 64 << 10, 500 * time.Millisecond

@@ -12,11 +12,7 @@ import (
 
 func TestRollingReplacementRepeatsNothing(t *testing.T) {
 	t.Parallel()
-	for name, balancer := range map[string]worker.Balancer{
-		"cooperative": worker.BalanceCooperative,
-		"range":       worker.BalanceRange,
-		"server side": worker.BalanceServerSide,
-	} {
+	for name, balancer := range balancers {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(t *testing.T, c *cluster) {
 				g := c.Group(6, worker.Route{

@@ -17,6 +17,12 @@ import (
 	"github.com/keyrail/keyrail/worker/workertest"
 )
 
+var balancers = map[string]worker.Balancer{
+	"cooperative": worker.BalanceCooperative,
+	"range":       worker.BalanceRange,
+	"server side": worker.BalanceServerSide,
+}
+
 // A group is a consumer group, its topics, its workers and what they did.
 type group struct {
 	*cluster

@@ -142,8 +142,8 @@ func (c *Cursor) inflate(partBytes int) error {
 		return nil
 	}
 	f.spare.Add(int64(len(data)))
-	// Records of the part before may still be in use, so the two share partBytes.
 	c.passOver()
+	// Records of the part before may still be in use, so the two share partBytes.
 	end := 0
 	for end < len(b.inHand) && end <= partBytes/2 {
 		_, end = field(b.inHand, end)

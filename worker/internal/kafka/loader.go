@@ -34,8 +34,8 @@ type load struct {
 // Load returns what a partition needs to recover, and whether its dead-letter
 // topic is missing. With no group in cfg.Names there are no commits.
 //
-// It fails with [kerr.UnstableOffsetCommit] while an earlier
-// owner's checkpoint is open.
+// It fails with [kerr.UnstableOffsetCommit] while an earlier owner's checkpoint
+// is open.
 func (c *Cluster) Load(ctx context.Context, cfg core.Config) (map[core.Log]core.Stored, error) {
 	var stored map[core.Log]core.Stored
 	// A commit can name further logs, and then all are read again.
