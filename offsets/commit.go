@@ -30,6 +30,9 @@ const (
 	flagHolding    = 1 << 0
 	flagUnfinished = 1 << 1 // the commit's offset is a hole
 	flagTiming     = 1 << 2
+	flagReplaying  = 1 << 3
+	flagPaused     = 1 << 4
+	flagStill      = 1 << 5
 )
 
 var (
@@ -57,19 +60,20 @@ type Commit struct {
 	Holding bool
 	// Timing says that the timer topics have unfinished records.
 	Timing bool
+	// Replaying says that the control topic has unfinished records.
+	Replaying bool
+	// Paused says that an operator has paused the partition, and Still that its
+	// calls have ended since, apart from replays.
+	Paused, Still bool
 }
 
 // Metadata returns the text to commit with c.Offset().
 func (c Commit) Metadata() string {
 	var flags byte
-	if c.Holding {
-		flags |= flagHolding
-	}
-	if c.Timing {
-		flags |= flagTiming
-	}
-	if len(c.Holes) > 0 {
-		flags |= flagUnfinished
+	for bit, set := range [...]bool{c.Holding, len(c.Holes) > 0, c.Timing, c.Replaying, c.Paused, c.Still} {
+		if set {
+			flags |= 1 << bit
+		}
 	}
 	b := append(make([]byte, 0, 64+len(c.Holes)), flags)
 	b = append(b, c.TopicID[:]...)
@@ -128,6 +132,7 @@ func decode(b []byte) (c Commit, ok bool) {
 	}
 
 	c.Holding, c.Timing = flags&flagHolding != 0, flags&flagTiming != 0
+	c.Replaying, c.Paused, c.Still = flags&flagReplaying != 0, flags&flagPaused != 0, flags&flagStill != 0
 	c.Checkpoint = read(math.MaxUint64)
 	offset := int64(read(math.MaxInt64))
 	c.Next = offset + int64(read(uint64(math.MaxInt64-offset)))

@@ -2,7 +2,10 @@
 // finish out of order, and encodes that as a Kafka commit. It does no I/O.
 package offsets
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+)
 
 // Progress says which offsets of a partition are finished: all those below
 // Next, apart from Holes.
@@ -17,6 +20,12 @@ func (p Progress) Offset() int64 {
 		return p.Holes[0]
 	}
 	return p.Next
+}
+
+// Finished reports whether the record at offset is finished.
+func (p Progress) Finished(offset int64) bool {
+	_, hole := slices.BinarySearch(p.Holes, offset)
+	return offset < p.Next && !hole
 }
 
 // A Slot stands for one unfinished offset in a [Tracker].

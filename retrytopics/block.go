@@ -2,7 +2,6 @@ package retrytopics
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,6 +36,11 @@ const (
 	headerError        = "keyrail-error"
 	headerRelease      = "keyrail-release"
 	headerHeld         = "keyrail-held"
+	headerReplays      = "keyrail-replays"
+	headerPark         = "keyrail-park"
+	headerUnpark       = "keyrail-unpark"
+	headerCommand      = "keyrail-command"
+	headerResolved     = "keyrail-resolved"
 
 	timeLayout    = "2006-01-02T15:04:05.000Z" // UTC only, so that all that parses can be written again
 	maxErrorBytes = 1024
@@ -75,7 +79,8 @@ type Origin struct {
 
 // A Failure is what a record carries from one attempt to the next.
 type Failure struct {
-	Attempts int           // attempts spent
+	Attempts int           // attempts spent, since the last replay if there was one
+	Replays  int           // how often an operator has replayed it
 	Backoff  time.Duration // from the last failure until Due
 	Due      time.Time     // zero on a dead letter
 	First    time.Time     // when the record first failed
@@ -89,15 +94,46 @@ type Release struct {
 	Held   int   // records of the key that are still held
 }
 
+// A Park says that a key waits for an operator to resolve a dead letter or, if
+// Lifted, that the wait is over.
+type Park struct {
+	Offset int64 // of the letter's original, in the source
+	Lifted bool
+}
+
+// A Command is what an operator asks of a partition's owner.
+type Command string
+
+// The commands.
+const (
+	Replay   Command = "replay"    // run this dead letter again, ahead of its key's pending records
+	Skip     Command = "skip"      // give up this dead letter, and let its key go on
+	Pause    Command = "pause"     // run nothing but replays
+	Resume   Command = "resume"    // go on, once the replays before this command have been taken up
+	RetryNow Command = "retry-now" // make the retries that are waiting come due
+)
+
 // A Block is the run of plain-text headers that ends each record in a side
-// topic. A release marker's has only Release; a retry's or a dead letter's has
-// Origin and Failure; a held or scheduled record's has Origin, and Failure only
-// if it failed before it was deferred.
+// topic. It is one of these:
+//
+//   - a copy, with Origin. A retry or a dead letter also has Failure, as does a
+//     held or scheduled record that has failed before.
+//   - a marker in the hold topic, with only Release or only Park.
+//   - a command in the control topic. [Replay] and [Skip] also have their dead
+//     letter's Origin and Failure.
+//   - a receipt in the dead-letter topic, with Resolved and the Command that did it.
 type Block struct {
 	Origin  Origin
 	Failure Failure
 	Release *Release
+	Park    *Park
+	Command Command
+	// Resolved lists dead letters by their offsets in the receipt's partition.
+	Resolved []int64
 }
+
+// IsCopy reports whether b's record is a source record that waits or has failed.
+func (b Block) IsCopy() bool { return b.Origin.Topic != "" && b.Command == "" }
 
 // Append returns own followed by b, leaving own as it is. Times are kept to
 // the millisecond, Due rounded up; the error is cut to one line of 1 KiB.
@@ -118,13 +154,32 @@ func (b Block) Append(own []Header) []Header {
 	text := func(key, s string) { add(key, append(buf, s...)) }
 
 	number(headerVersion, version)
-	if b.Release != nil {
+	if b.Command != "" {
+		text(headerCommand, string(b.Command))
+	}
+	switch {
+	case b.Release != nil:
 		number(headerRelease, b.Release.Offset)
 		number(headerHeld, int64(b.Release.Held))
+	case b.Park != nil && b.Park.Lifted:
+		number(headerUnpark, b.Park.Offset)
+	case b.Park != nil:
+		number(headerPark, b.Park.Offset)
+	case len(b.Resolved) > 0:
+		list := buf
+		for _, offset := range b.Resolved {
+			list = append(strconv.AppendInt(list, offset, 10), ',')
+		}
+		add(headerResolved, list[:len(list)-1])
+	}
+	if o.Topic == "" {
 		return hs
 	}
 	if f.Cause != "" {
 		number(headerAttempt, int64(f.Attempts))
+		if f.Replays > 0 {
+			number(headerReplays, int64(f.Replays))
+		}
 		if !f.Due.IsZero() {
 			text(headerBackoff, f.Backoff.Truncate(time.Millisecond).String())
 			moment(headerDue, f.Due.Add(time.Millisecond-1))
@@ -162,122 +217,4 @@ func ErrorText(text string) string {
 		}
 	}
 	return b.String()
-}
-
-// Split parts the headers of a side-topic record into the record's own and
-// its block. The block starts at the last version header, so a record's own
-// headers may have any names. Errors never quote a header's value.
-func Split(hs []Header) (own []Header, b Block, err error) {
-	at := len(hs) - 1
-	for at >= 0 && hs[at].Key != headerVersion {
-		at--
-	}
-	if at < 0 {
-		return nil, Block{}, ErrNoBlock
-	}
-	p := parser{block: hs[at:]}
-	switch v := p.number(headerVersion, 16); {
-	case v > version:
-		return nil, Block{}, fmt.Errorf("%w (format %d)", ErrNewerFormat, v)
-	case v != version:
-		p.fail(headerVersion)
-	case p.has(headerRelease):
-		b.Release = &Release{Offset: p.number(headerRelease, 63), Held: int(p.number(headerHeld, 32))}
-	default:
-		b.Origin = p.origin()
-		if p.has(headerAttempt) {
-			b.Failure = p.failure()
-		}
-	}
-	if p.err != nil {
-		return nil, Block{}, p.err
-	}
-	if at > 0 {
-		own = hs[:at:at]
-	}
-	return own, b, nil
-}
-
-// A parser reads the fields of one block and keeps the first error.
-type parser struct {
-	block []Header
-	err   error
-}
-
-func (p *parser) fail(key string) {
-	if p.err == nil {
-		p.err = fmt.Errorf("its %s header is missing or malformed", key)
-	}
-}
-
-func (p *parser) index(key string) int {
-	return slices.IndexFunc(p.block, func(h Header) bool { return h.Key == key })
-}
-
-func (p *parser) has(key string) bool { return p.index(key) >= 0 }
-
-func (p *parser) value(key string) []byte {
-	i := p.index(key)
-	if i < 0 {
-		p.fail(key)
-		return nil
-	}
-	return p.block[i].Value
-}
-
-// number reads a header as a signed integer of the given size that is not
-// negative.
-func (p *parser) number(key string, bits int) int64 {
-	n, err := strconv.ParseInt(string(p.value(key)), 10, bits)
-	if err != nil || n < 0 {
-		p.fail(key)
-	}
-	return n
-}
-
-func (p *parser) time(key string) time.Time {
-	t, err := time.Parse(timeLayout, string(p.value(key)))
-	if err != nil {
-		p.fail(key)
-	}
-	return t
-}
-
-func (p *parser) origin() Origin {
-	topic, rest, _ := strings.Cut(string(p.value(headerOrigin)), "/")
-	partitionText, offsetText, _ := strings.Cut(rest, "/")
-	partition, partitionErr := strconv.ParseInt(partitionText, 10, 32)
-	offset, offsetErr := strconv.ParseInt(offsetText, 10, 64)
-	if topic == "" || len(topic) > maxTopicName || partitionErr != nil || offsetErr != nil || partition < 0 || offset < 0 {
-		p.fail(headerOrigin)
-	}
-	timestamp, err := strconv.ParseInt(string(p.value(headerTimestamp)), 10, 64)
-	if err != nil {
-		p.fail(headerTimestamp)
-	}
-	o := Origin{Topic: topic, Partition: int32(partition), Offset: offset, Timestamp: timestamp}
-	if p.has(headerScheduled) {
-		o.Due = p.time(headerScheduled).UnixMilli()
-	}
-	return o
-}
-
-func (p *parser) failure() Failure {
-	f := Failure{
-		Attempts: int(p.number(headerAttempt, 32)),
-		First:    p.time(headerFirstFailure),
-		Cause:    Cause(p.value(headerCause)),
-		Error:    string(p.value(headerError)),
-	}
-	if !slices.Contains([]Cause{CauseError, CausePermanent, CauseOutage, CauseUnavailable}, f.Cause) {
-		p.fail(headerCause)
-	}
-	if p.has(headerDue) {
-		f.Due = p.time(headerDue)
-		var err error
-		if f.Backoff, err = time.ParseDuration(string(p.value(headerBackoff))); err != nil || f.Backoff < 0 {
-			p.fail(headerBackoff)
-		}
-	}
-	return f
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -16,6 +17,26 @@ var legalTopic = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
 type Names struct {
 	Group  string
 	Source string
+	// Template makes each name from {group}, {topic} and {kind}, where a kind is
+	// such as "dlq" or "retry.30s". Empty means [DefaultTemplate].
+	Template string
+}
+
+// DefaultTemplate puts all of a group's side topics under one prefix.
+const DefaultTemplate = "{group}.{topic}.{kind}"
+
+// CheckTemplate reports why a template would not give each side topic of each
+// route a name of its own.
+func CheckTemplate(template string) error {
+	for _, field := range []string{"{group}", "{topic}", "{kind}"} {
+		if strings.Count(template, field) != 1 {
+			return fmt.Errorf("%q must have %s once, as in %s", template, field, DefaultTemplate)
+		}
+	}
+	if CheckName(Names{Group: "g", Source: "t", Template: template}.DLQ()) != nil {
+		return fmt.Errorf("%q must have only letters, digits, '.', '_' and '-' around {group}, {topic} and {kind}", template)
+	}
+	return nil
 }
 
 // Tier returns the name of the retry topic for delay, such as
@@ -32,7 +53,24 @@ func (n Names) Hold() string { return n.side("hold") }
 // DLQ returns the name of the dead-letter topic.
 func (n Names) DLQ() string { return n.side("dlq") }
 
-func (n Names) side(suffix string) string { return n.Group + "." + n.Source + "." + suffix }
+// Control returns the name of the topic that takes an operator's commands.
+func (n Names) Control() string { return n.side("control") }
+
+// TransactionalPrefix starts the transactional ids of the group's workers and
+// tools, and the name of [Names.NotesGroup].
+func (n Names) TransactionalPrefix() string { return n.Group + ".keyrail." }
+
+// NotesGroup returns the name of the group, without members, whose commits hold
+// the workers' notes on their partitions.
+func (n Names) NotesGroup() string { return n.TransactionalPrefix() + "notes" }
+
+func (n Names) side(kind string) string {
+	if n.Template == "" {
+		return n.Group + "." + n.Source + "." + kind
+	}
+	name := strings.Replace(n.Template, "{kind}", kind, 1)
+	return strings.Replace(strings.Replace(name, "{topic}", n.Source, 1), "{group}", n.Group, 1)
+}
 
 // CheckName reports why Kafka would refuse topic as a topic's name.
 func CheckName(topic string) error {

@@ -19,6 +19,9 @@ type Config struct {
 	// Group is the consumer group. It also starts the names of the side topics
 	// and of the transactional id.
 	Group string
+	// SideTopicTemplate names the side topics; "{group}.{topic}.{kind}" by
+	// default, where a kind is such as "dlq" or "retry.30s".
+	SideTopicTemplate string
 	// Routes are the topics to consume, each once.
 	Routes []Route
 	// SharedConcurrency is the most calls at once of all the routes that have no
@@ -118,6 +121,9 @@ type Route struct {
 	Retry retrytopics.Schedule
 	// SideTopics is which topics the route keeps beside its source.
 	SideTopics SideTopics
+	// Park makes a dead letter's key wait until an operator replays or skips the
+	// letter. It needs [OrderKey], [AllSideTopics] and no DeadLetterRetention.
+	Park bool
 	// DeadLetterRetention is the retention that the dead-letter topic is
 	// created with; unlimited by default.
 	DeadLetterRetention time.Duration

@@ -53,6 +53,9 @@ type Record struct {
 	// Attempt starts at 1. A call that the worker cancelled, or that failed
 	// during an outage, does not raise it.
 	Attempt int
+	// Replays is how often an operator has replayed the record from the dead
+	// letters. Each replay starts Attempt at 1 again.
+	Replays int
 	// Due is when a delayed, scheduled or deferred record came due, and zero
 	// for any other.
 	Due time.Time

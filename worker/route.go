@@ -61,17 +61,13 @@ func newRoute(cfg *Config, settings Route, shared *pool) *route {
 	log := cfg.Logger.With("topic", settings.Topic)
 	r := &route{
 		Route:     settings,
-		sides:     settings.plan(cfg.Group),
+		sides:     settings.plan(cfg),
 		failures:  kafka.Throttle(log, failuresPerSecond),
 		preparing: make(chan struct{}, 1),
 		left:      map[int32]<-chan struct{}{},
 	}
-	r.sides.MaxRecordBytes = cfg.MaxRecordBytes
 	if cfg.TracerProvider != nil {
-		r.tracer = newTracer(cfg.TracerProvider, r.sides.Names)
-	}
-	if cfg.Broadcast {
-		r.sides.Names.Group = ""
+		r.tracer = newTracer(cfg.TracerProvider, retrytopics.Names{Group: cfg.Group, Source: r.Topic})
 	}
 	if r.pool = shared; !r.shares(cfg) {
 		r.pool = new(pool)
@@ -95,13 +91,18 @@ func newRoute(cfg *Config, settings Route, shared *pool) *route {
 func (r Route) shares(cfg *Config) bool { return cfg.SharedConcurrency != 0 && r.Concurrency == 0 }
 
 // plan returns the side topics that r needs.
-func (r Route) plan(group string) admin.Plan {
+func (r Route) plan(cfg *Config) admin.Plan {
 	p := admin.Plan{
-		Names:        retrytopics.Names{Group: group, Source: r.Topic},
+		Names:        retrytopics.Names{Group: cfg.Group, Source: r.Topic, Template: cfg.SideTopicTemplate},
 		Hold:         r.SideTopics == AllSideTopics && r.Order != OrderPartition,
 		DLQ:          r.SideTopics != NoSideTopics,
 		Timers:       r.Scheduled || r.AllowDefer,
 		DLQRetention: r.DeadLetterRetention,
+
+		MaxRecordBytes: cfg.MaxRecordBytes,
+	}
+	if cfg.Broadcast {
+		p.Names.Group = ""
 	}
 	if p.Hold {
 		p.Tiers = r.Retry.Tiers()

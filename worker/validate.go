@@ -64,17 +64,20 @@ func (c Config) validate() error {
 	case len(c.Routes) == 0:
 		return errors.New("Config.Routes is empty: add a route with a Topic and a Handler")
 	}
+	if err := retrytopics.CheckTemplate(cmp.Or(c.SideTopicTemplate, retrytopics.DefaultTemplate)); err != nil {
+		return fmt.Errorf("Config.SideTopicTemplate %w", err)
+	}
 	if c.SharedConcurrency > 0 && !slices.ContainsFunc(c.Routes, func(r Route) bool { return r.shares(&c) }) {
 		return errors.New("Config.SharedConcurrency is set, but every route has a Concurrency of its own: unset it on those that share")
 	}
 	for i, r := range c.Routes {
-		if err := cmp.Or(r.validate(c.Group), r.validateFlow(c)); err != nil {
+		if err := cmp.Or(r.validate(&c), r.validateFlow(c)); err != nil {
 			return fmt.Errorf("Config.Routes[%d].%w", i, err)
 		}
 		if slices.ContainsFunc(c.Routes[:i], func(o Route) bool { return o.Topic == r.Topic }) {
 			return fmt.Errorf("Config.Routes has topic %q twice: a group reads a topic once, so run the second route in a worker with another Group", r.Topic)
 		}
-		for _, side := range r.plan(c.Group).Topics() {
+		for _, side := range r.plan(&c).Topics() {
 			if slices.ContainsFunc(c.Routes, func(o Route) bool { return o.Topic == side || slices.Contains(o.Outputs, side) }) {
 				return fmt.Errorf("Config.Routes has topic %q, which is a side topic of %q: do not write to it, and read it only with another Group", side, r.Topic)
 			}
@@ -97,7 +100,7 @@ func (c Config) validate() error {
 }
 
 // validate returns an error that starts with the name of a field.
-func (r Route) validate(group string) error {
+func (r Route) validate(c *Config) error {
 	if err := retrytopics.CheckName(r.Topic); err != nil {
 		return fmt.Errorf("Topic is unfit: %w", err)
 	}
@@ -125,10 +128,14 @@ func (r Route) validate(group string) error {
 		return fmt.Errorf("DeadLetterRetention is %v: use at least 1ms, or zero to keep dead letters for ever", r.DeadLetterRetention)
 	case r.SkipFailed && r.SideTopics != NoSideTopics:
 		return errors.New("SkipFailed is for a route with no dead-letter topic: set SideTopics to NoSideTopics, or unset it")
+	case r.Park && (r.Order != OrderKey || r.SideTopics != AllSideTopics):
+		return errors.New("Park keeps a key's records in the hold topic: use OrderKey and AllSideTopics")
+	case r.Park && r.DeadLetterRetention != 0:
+		return errors.New("Park would keep a key waiting for a dead letter that has expired: unset DeadLetterRetention")
 	case r.Fuse.Ratio > 0 && r.Fuse.DeadLetters == 0:
 		return errors.New("Fuse.DeadLetters is zero, so the fuse would never blow: set the count beside the Ratio")
 	}
-	for _, side := range r.plan(group).Topics() {
+	for _, side := range r.plan(c).Topics() {
 		if err := retrytopics.CheckName(side); err != nil {
 			return fmt.Errorf("SideTopics are named after the group and the topic, so rename the group or use NoSideTopics: %w", err)
 		}

@@ -10,6 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+
+	"github.com/keyrail/keyrail/retrytopics/admin"
 )
 
 // A Worker is one member of a consumer group.
@@ -64,6 +66,16 @@ func (w *Worker) Run(ctx context.Context) error {
 	w.member.Store(m)
 	defer m.leave()
 	return m.supervise(ctx)
+}
+
+// Plans returns the side topics that each route needs, for making or checking
+// them ahead of [Worker.Run].
+func (w *Worker) Plans() []admin.Plan {
+	var plans []admin.Plan
+	for _, r := range w.cfg.Routes {
+		plans = append(plans, r.plan(&w.cfg))
+	}
+	return plans
 }
 
 // Stats may be called at any time, from any goroutine.

@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/keyrail/keyrail/cmd/keyrail/internal/jsonl"
-	"github.com/keyrail/keyrail/cmd/keyrail/internal/scan"
 	"github.com/keyrail/keyrail/retrytopics"
+	"github.com/keyrail/keyrail/retrytopics/admin/scan"
 )
 
 type exportOptions struct {

@@ -127,7 +127,7 @@ func (p *preparer) checkContents(ctx context.Context, name string) error {
 		headers[i] = retrytopics.Header(h)
 	}
 	if _, b, err := retrytopics.Split(headers); errors.Is(err, retrytopics.ErrNewerFormat) ||
-		err == nil && (b.Release != nil || b.Origin.Topic == p.Names.Source) {
+		err == nil && (b.Origin.Topic == "" || b.Origin.Topic == p.Names.Source) {
 		return nil
 	}
 	return fmt.Errorf("topic %q has records that this route did not write (partition %d, offset %d): choose another group name, or delete the topic",

@@ -20,7 +20,7 @@ import (
 type Plan struct {
 	Names             retrytopics.Names // with no Group, only the source is checked
 	Tiers             []time.Duration
-	Hold, DLQ, Timers bool
+	Hold, DLQ, Timers bool // with DLQ comes the control topic
 
 	// MaxRecordBytes is the largest record that new topics should take.
 	MaxRecordBytes int
@@ -43,7 +43,7 @@ func (p Plan) Topics() []string {
 		topics = append(topics, p.Names.Hold())
 	}
 	if p.DLQ {
-		topics = append(topics, p.Names.DLQ())
+		topics = append(topics, p.Names.Control(), p.Names.DLQ())
 	}
 	return topics
 }
