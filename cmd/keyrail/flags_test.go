@@ -19,7 +19,7 @@ func TestBadCommandLineIsOneLineAndStatus2(t *testing.T) {
 	for want, args := range map[string][]string{
 		`unknown command "rnu" for "keyrail" Did you mean this? run`: {"rnu"},
 
-		"missing --brokers HOST:PORT, --topic NAME, --webhook URL": {"run", "--group", "g"},
+		"missing --brokers HOST:PORT, --topic NAME": {"run", "--group", "g"},
 
 		"unknown flag: --a [31m b":          run("--a\x1b[31m\nb"),
 		`unexpected argument "30s"`:         run("--retry", "1s,", "30s"),
@@ -94,14 +94,14 @@ func TestFlagsReachTheWorkersConfig(t *testing.T) {
 		--skip-failed --disable-outage-guard --balancer server-side --session-timeout 6s`)); err != nil {
 		t.Fatal(err)
 	}
-	got, err := o.workerConfig()
+	got, err := o.runnableConfig()
 	if err != nil {
 		t.Fatal(err)
 	}
 
 	want := worker.Config{
 		Brokers: []string{"localhost:1", "[::1]:2"}, Group: "billing",
-		Balancer: worker.BalanceServerSide, SessionTimeout: 6 * time.Second,
+		SideTopicTemplate: retrytopics.DefaultTemplate, Balancer: worker.BalanceServerSide, SessionTimeout: 6 * time.Second,
 	}
 	for _, topic := range []string{"orders", "refunds"} {
 		want.Routes = append(want.Routes, worker.Route{
@@ -110,6 +110,7 @@ func TestFlagsReachTheWorkersConfig(t *testing.T) {
 			SkipFailed: true, DisableOutageGuard: true,
 		})
 	}
+	got.ClientOptions = nil
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}

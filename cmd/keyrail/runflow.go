@@ -18,7 +18,7 @@ import (
 const longestWait = 100 * 365 * 24 * time.Hour
 
 // addFlowFlags adds the flags that say which records run, and when.
-func (o *runOptions) addFlowFlags(cmd *cobra.Command) {
+func (o *routeOptions) addFlowFlags(cmd *cobra.Command) {
 	f, r := cmd.Flags(), &o.route
 	f.DurationVar(&r.Delay, "delay", 0, "run each record no sooner than this long after its timestamp")
 	f.BoolVar(&r.Scheduled, "scheduled", false, "run a record no sooner than its keyrail-deliver-at header says; includes --allow-defer")
@@ -55,7 +55,7 @@ func checkWait(flag string, d time.Duration) error {
 	return nil
 }
 
-func (o *runOptions) checkFlow() error {
+func (o *routeOptions) checkFlow() error {
 	r := &o.route
 	for _, topic := range slices.Sorted(maps.Keys(o.priorities)) {
 		if !slices.Contains(o.topics, topic) {

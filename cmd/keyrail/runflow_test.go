@@ -75,14 +75,14 @@ func TestFlowFlagsReachTheWorkersConfig(t *testing.T) {
 		if err := cmd.ParseFlags(strings.Fields("-b localhost:1 -t a --webhook http://localhost " + flags)); err != nil {
 			t.Fatal(err)
 		}
-		got, err := o.workerConfig()
+		got, err := o.runnableConfig()
 		if err == nil {
 			_, err = worker.New(got)
 		}
 		if err != nil {
 			t.Fatalf("%s: %v", flags, err)
 		}
-		want.Brokers, want.SessionTimeout = got.Brokers, got.SessionTimeout
+		want.Brokers, want.SessionTimeout, want.SideTopicTemplate, got.ClientOptions = got.Brokers, got.SessionTimeout, got.SideTopicTemplate, nil
 		for i := range want.Routes {
 			r := &want.Routes[i]
 			r.Topic, r.Handler, r.Timeout = string(rune('a'+i)), got.Routes[0].Handler, 30*time.Second
