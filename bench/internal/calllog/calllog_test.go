@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/keyrail/keyrail/bench/internal/pass"
-	"github.com/keyrail/keyrail/worker/workertest"
+	"github.com/keyrail/keyrail/worker/workertest/promises"
 )
 
 // keyed has one letter for each record, its key. Capitals lie in partition 1.
@@ -34,7 +34,7 @@ func retry(record, start, end int64) pass.Call {
 }
 
 func TestViolations(t *testing.T) {
-	checks := []workertest.Check{workertest.NothingLost, workertest.KeyOrder, workertest.NoOverlap, workertest.NoRepeats}
+	checks := []promises.Check{promises.NothingLost, promises.KeyOrder, promises.NoOverlap, promises.NoRepeats}
 	for name, test := range map[string]struct {
 		calls []pass.Call
 		want  []int

@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/keyrail/keyrail/bench/internal/pass"
-	"github.com/keyrail/keyrail/worker/workertest"
+	"github.com/keyrail/keyrail/worker/workertest/promises"
 )
 
 // Records says where a data set's records lie. Within a partition, their
@@ -20,18 +20,18 @@ type Records interface {
 
 var errFailed = errors.New("the call failed")
 
-// Violations replays calls into a [workertest.Ledger] that has the first
+// Violations replays calls into a [promises.Ledger] that has the first
 // produced records, and returns how often they break the check.
-func Violations(calls []pass.Call, records Records, produced int, check workertest.Check) int {
-	ledger := workertest.NewLedger()
-	position := func(record int64) workertest.Position {
-		return workertest.Position{Partition: records.Partition(record), Offset: record}
+func Violations(calls []pass.Call, records Records, produced int, check promises.Check) int {
+	ledger := promises.NewLedger()
+	position := func(record int64) promises.Position {
+		return promises.Position{Partition: records.Partition(record), Offset: record}
 	}
 	for record := range int64(produced) {
 		ledger.Produced(position(record), strconv.AppendInt(nil, int64(records.Key(record)), 10))
 	}
 
-	open := make([]workertest.Call, len(calls))
+	open := make([]promises.Call, len(calls))
 	for _, e := range events(calls) {
 		switch c := calls[e.call]; {
 		case e.start:
@@ -43,7 +43,7 @@ func Violations(calls []pass.Call, records Records, produced int, check workerte
 		}
 	}
 
-	if v, ok := errors.AsType[*workertest.Violation](ledger.Check(check)); ok {
+	if v, ok := errors.AsType[*promises.Violation](ledger.Check(check)); ok {
 		return v.Count
 	}
 	return 0

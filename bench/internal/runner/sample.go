@@ -11,7 +11,7 @@ import (
 	"github.com/keyrail/keyrail/bench/internal/load"
 	"github.com/keyrail/keyrail/bench/internal/pass"
 	"github.com/keyrail/keyrail/bench/internal/results"
-	"github.com/keyrail/keyrail/worker/workertest"
+	"github.com/keyrail/keyrail/worker/workertest/promises"
 )
 
 // evidence is all that is known of a pass.
@@ -24,11 +24,11 @@ type evidence struct {
 	successor pass.Result // of a deploy's second worker
 }
 
-var checks = map[results.Metric]workertest.Check{
-	results.Lost:        workertest.NothingLost,
-	results.OutOfOrder:  workertest.KeyOrder,
-	results.Overlapping: workertest.NoOverlap,
-	results.Repeated:    workertest.NoRepeats,
+var checks = map[results.Metric]promises.Check{
+	results.Lost:        promises.NothingLost,
+	results.OutOfOrder:  promises.KeyOrder,
+	results.Overlapping: promises.NoOverlap,
+	results.Repeated:    promises.NoRepeats,
 }
 
 var errNoEvidence = errors.New("the window holds nothing to measure it by; is the scale too small?")

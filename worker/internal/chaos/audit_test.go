@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/keyrail/keyrail/worker"
-	"github.com/keyrail/keyrail/worker/workertest"
+	"github.com/keyrail/keyrail/worker/workertest/promises"
 )
 
 // An audit checks a finished history against the promises.
@@ -57,7 +57,7 @@ func (h *history) audit(t *testing.T, topic string, source, letters []*kgo.Recor
 		}
 	}
 	a.findOverlaps()
-	var totals workertest.Totals
+	var totals promises.Totals
 	synctest.Test(t, func(*testing.T) { totals = a.replay(topic, letters) })
 
 	needed := 0
@@ -136,7 +136,7 @@ func (a *audit) outOfReach(c call, until instant) bool {
 
 // replay tells a ledger the history, and notes what it finds. It must run on
 // fake time, which it moves to each event's instant.
-func (a *audit) replay(topic string, letters []*kgo.Record) workertest.Totals {
+func (a *audit) replay(topic string, letters []*kgo.Record) promises.Totals {
 	const isFault = -1
 	type step struct {
 		at   instant
@@ -154,11 +154,11 @@ func (a *audit) replay(topic string, letters []*kgo.Record) workertest.Totals {
 	}
 	slices.SortStableFunc(steps, func(x, y step) int { return cmp.Compare(x.at, y.at) })
 
-	ledger := workertest.NewLedger(worker.Route{Topic: topic, Retry: schedule})
+	ledger := promises.NewLedger(worker.Route{Topic: topic, Retry: schedule})
 	for at, r := range a.source {
-		ledger.Produced(workertest.Position{Topic: topic, Partition: at.partition, Offset: at.offset}, r.Key)
+		ledger.Produced(promises.Position{Topic: topic, Partition: at.partition, Offset: at.offset}, r.Key)
 	}
-	started := make([]workertest.Call, len(a.calls))
+	started := make([]promises.Call, len(a.calls))
 	for i, s := range steps {
 		time.Sleep(time.Duration(s.at - steps[max(i-1, 0)].at))
 		if s.call == isFault {
@@ -167,7 +167,7 @@ func (a *audit) replay(topic string, letters []*kgo.Record) workertest.Totals {
 		}
 		switch c := a.calls[s.call]; {
 		case !s.ends:
-			started[s.call] = ledger.Start(workertest.Position{Topic: topic, Partition: c.partition, Offset: c.offset}, c.attempt)
+			started[s.call] = ledger.Start(promises.Position{Topic: topic, Partition: c.partition, Offset: c.offset}, c.attempt)
 		case c.cancelled:
 			started[s.call].End(context.Canceled)
 		default:
@@ -175,14 +175,14 @@ func (a *audit) replay(topic string, letters []*kgo.Record) workertest.Totals {
 		}
 	}
 	for _, letter := range letters {
-		at, err := workertest.Origin(letter)
+		at, err := promises.Origin(letter)
 		if r := a.source[position{at.Partition, at.Offset}]; err != nil || r == nil || checksum(r.Key, r.Value) != checksum(letter.Key, letter.Value) {
 			a.fail("the dead letter at %d/%d is no copy of a source record", letter.Partition, letter.Offset)
 			continue
 		}
 		ledger.DeadLettered(at)
 	}
-	overlap := func(c workertest.Check) bool { return c == workertest.NoOverlap }
+	overlap := func(c promises.Check) bool { return c == promises.NoOverlap }
 	if err := ledger.Check(slices.DeleteFunc(ledger.Checks(), overlap)...); err != nil {
 		a.problems = append(a.problems, err)
 	}

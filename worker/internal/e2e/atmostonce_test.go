@@ -7,7 +7,7 @@ import (
 
 	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker"
-	"github.com/keyrail/keyrail/worker/workertest"
+	"github.com/keyrail/keyrail/worker/workertest/promises"
 )
 
 // At-most-once gives up "no loss" in a crash, so those runs check only for repeats.
@@ -51,7 +51,7 @@ func TestAtMostOnceRepeatsNothingAfterACrash(t *testing.T) {
 func TestAtMostOnceLosesNothingOnCleanStops(t *testing.T) {
 	atEachConcurrency(t, func(t *testing.T, c *cluster, concurrency int) {
 		g := c.Group(2, worker.Route{AtMostOnce: true, Concurrency: concurrency, Handler: taking(10 * time.Millisecond)})
-		g.Ledger = workertest.NewLedger(worker.Route{Topic: g.Names.Source, Retry: retrytopics.List()})
+		g.Ledger = promises.NewLedger(worker.Route{Topic: g.Names.Source, Retry: retrytopics.List()})
 		events := traffic(t, 400, 10)
 		g.Produce(events...)
 		for range 3 {

@@ -18,7 +18,7 @@ import (
 
 	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker"
-	"github.com/keyrail/keyrail/worker/workertest"
+	"github.com/keyrail/keyrail/worker/workertest/promises"
 )
 
 // onFakeTime says that [scenario] plays on a clock that the machine's speed
@@ -141,7 +141,7 @@ func (g *group) Commit(topic string, offset int64, metadata string) {
 // NewLedger starts the history afresh for the workers that start from now on,
 // with only the given records to handle.
 func (g *group) NewLedger(expected ...*kgo.Record) {
-	g.Ledger = workertest.NewLedger(g.Config.Routes...)
+	g.Ledger = promises.NewLedger(g.Config.Routes...)
 	g.Expect(expected...)
 }
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker"
-	"github.com/keyrail/keyrail/worker/workertest"
+	"github.com/keyrail/keyrail/worker/workertest/promises"
 )
 
 func TestWorkerStoppedOrStartedEveryTwoSecondsRepeatsNothing(t *testing.T) {
@@ -158,7 +158,7 @@ func TestRollingDeployAndRollbackOfAnotherScheduleKeepOrder(t *testing.T) {
 		before, after := retrytopics.List(100*ms, 1500*ms), retrytopics.List(400*ms, 1000*ms)
 		g := c.Group(4, worker.Route{Concurrency: 8, Retry: before})
 		// Either schedule may have set a wait, so the ledger gets the shorter of each.
-		g.Ledger = workertest.NewLedger(worker.Route{Topic: g.Names.Source, Retry: retrytopics.List(100*ms, 1000*ms)})
+		g.Ledger = promises.NewLedger(worker.Route{Topic: g.Names.Source, Retry: retrytopics.List(100*ms, 1000*ms)})
 		stopTraffic := g.Stream(traffic(t, 20_000, 200))
 		running := []*member{g.Start(), g.Start()}
 		for _, schedule := range []retrytopics.Schedule{after, before, after, after} {

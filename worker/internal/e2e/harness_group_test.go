@@ -14,7 +14,7 @@ import (
 
 	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker"
-	"github.com/keyrail/keyrail/worker/workertest"
+	"github.com/keyrail/keyrail/worker/workertest/promises"
 )
 
 var balancers = map[string]worker.Balancer{
@@ -28,7 +28,7 @@ type group struct {
 	*cluster
 	// Config is what Start gives each new worker. A scenario may change it.
 	Config worker.Config
-	Ledger *workertest.Ledger
+	Ledger *promises.Ledger
 	Log    logBuffer
 	// Names are the topics of the first route.
 	Names retrytopics.Names
@@ -64,7 +64,7 @@ func (c *cluster) Group(partitions int32, routes ...worker.Route) *group {
 		Routes:             routes,
 		CheckpointInterval: 200 * time.Millisecond,
 	}
-	g.Ledger = workertest.NewLedger(routes...)
+	g.Ledger = promises.NewLedger(routes...)
 	g.Names = g.namesOf(routes[0])
 	c.t.Cleanup(g.close)
 	return g
@@ -157,7 +157,7 @@ func (g *group) produce(events []*kgo.Record) error {
 // Expect tells the ledger of records that are in a source topic.
 func (g *group) Expect(records ...*kgo.Record) {
 	for _, r := range records {
-		g.Ledger.Produced(workertest.Position{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset}, r.Key)
+		g.Ledger.Produced(promises.Position{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset}, r.Key)
 	}
 }
 
@@ -297,7 +297,7 @@ func (g *group) Finish() []*kgo.Record {
 		}
 	}
 	for _, letter := range letters {
-		at, err := workertest.Origin(letter)
+		at, err := promises.Origin(letter)
 		g.must("read a dead letter", err)
 		if letter.Partition != at.Partition {
 			g.t.Errorf("the dead letter of %v is in partition %d", at, letter.Partition)

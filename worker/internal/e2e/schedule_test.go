@@ -14,7 +14,7 @@ import (
 
 	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker"
-	"github.com/keyrail/keyrail/worker/workertest"
+	"github.com/keyrail/keyrail/worker/workertest/promises"
 )
 
 // expectPunctual checks that no call was early and, on fake time, that none was
@@ -378,7 +378,7 @@ func TestScheduledRecordsShareBusyKeysThroughFailuresAndRestarts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			fakeTimeScenario(t, func(t *testing.T, c *cluster) {
 				var g *group
-				var unscheduled *workertest.Ledger
+				var unscheduled *promises.Ledger
 				route.Scheduled, route.Retry = true, quick
 				route.Handler = worker.HandlerFunc(func(ctx context.Context, r *worker.Record) error {
 					if r.Due.IsZero() {
@@ -391,7 +391,7 @@ func TestScheduledRecordsShareBusyKeysThroughFailuresAndRestarts(t *testing.T) {
 				} else {
 					g = c.Group(2, route)
 				}
-				unscheduled = workertest.NewLedger(g.Config.Routes...)
+				unscheduled = promises.NewLedger(g.Config.Routes...)
 				events := traffic(t, 600, 6)
 				for i := 0; i < len(events); i += 3 {
 					dueAt(events[i], time.Now().Add(time.Second+time.Duration(i)*4*time.Millisecond))
@@ -409,17 +409,17 @@ func TestScheduledRecordsShareBusyKeysThroughFailuresAndRestarts(t *testing.T) {
 
 				for _, e := range events {
 					if len(e.Headers) == 0 {
-						unscheduled.Produced(workertest.Position{Topic: e.Topic, Partition: e.Partition, Offset: e.Offset}, e.Key)
+						unscheduled.Produced(promises.Position{Topic: e.Topic, Partition: e.Partition, Offset: e.Offset}, e.Key)
 					}
 				}
 				for _, letter := range g.Rest() {
-					at, err := workertest.Origin(letter)
+					at, err := promises.Origin(letter)
 					g.must("read a dead letter", err)
 					g.Ledger.DeadLettered(at)
 					unscheduled.DeadLettered(at)
 				}
-				g.must("check all records", g.Ledger.Check(workertest.NothingLost, workertest.NoOverlap, workertest.NoRepeats, workertest.DeadLettersOnce))
-				g.must("check the unscheduled", unscheduled.Check(workertest.KeyOrder))
+				g.must("check all records", g.Ledger.Check(promises.NothingLost, promises.NoOverlap, promises.NoRepeats, promises.DeadLettersOnce))
+				g.must("check the unscheduled", unscheduled.Check(promises.KeyOrder))
 				for _, c := range g.Calls() {
 					if len(c.Headers) > 0 {
 						expectBetween(t, "lateness", c.At.Sub(byHeader(c)), 0, patience)

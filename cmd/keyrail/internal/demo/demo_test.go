@@ -9,7 +9,7 @@ import (
 
 	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker"
-	"github.com/keyrail/keyrail/worker/workertest"
+	"github.com/keyrail/keyrail/worker/workertest/promises"
 )
 
 func TestVerdictFollowsTheCalls(t *testing.T) {
@@ -28,7 +28,7 @@ func TestVerdictFollowsTheCalls(t *testing.T) {
 	} {
 		h := newHistory(worker.Route{Topic: topic, Retry: retrytopics.List(firstDelay)})
 		for offset := range int64(3) {
-			h.ledger.Produced(workertest.Position{Topic: topic, Offset: offset}, []byte("k"))
+			h.ledger.Produced(promises.Position{Topic: topic, Offset: offset}, []byte("k"))
 		}
 		handler := h.watch(worker.HandlerFunc(func(context.Context, *worker.Record) error { return nil }))
 		for _, offset := range c.calls {

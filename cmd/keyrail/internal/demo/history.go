@@ -11,7 +11,7 @@ import (
 
 	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker"
-	"github.com/keyrail/keyrail/worker/workertest"
+	"github.com/keyrail/keyrail/worker/workertest/promises"
 )
 
 // A moment is a call that ended or a copy that was written to a side topic.
@@ -29,13 +29,13 @@ func (m moment) handled() bool { return m.copiedTo == "" && m.err == nil }
 // A history is what the handler and the side reader saw. It is read only once
 // both have stopped.
 type history struct {
-	ledger *workertest.Ledger
+	ledger *promises.Ledger
 
 	mu      sync.Mutex
 	moments []moment
 }
 
-func newHistory(route worker.Route) *history { return &history{ledger: workertest.NewLedger(route)} }
+func newHistory(route worker.Route) *history { return &history{ledger: promises.NewLedger(route)} }
 
 // watch returns a handler that calls next and notes each call.
 func (h *history) watch(next worker.Handler) worker.Handler {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/keyrail/keyrail/handlers"
 	"github.com/keyrail/keyrail/worker"
-	"github.com/keyrail/keyrail/worker/workertest"
+	"github.com/keyrail/keyrail/worker/workertest/promises"
 )
 
 // The events come in waves, as live traffic would. An order's next event comes
@@ -33,7 +33,7 @@ type event struct {
 }
 
 // produce writes the orders' events and notes them in ledger.
-func produce(ctx context.Context, brokers []string, orders int, ledger *workertest.Ledger) error {
+func produce(ctx context.Context, brokers []string, orders int, ledger *promises.Ledger) error {
 	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.DefaultProduceTopic(topic), kgo.ProducerLinger(0))
 	if err != nil {
 		return fmt.Errorf("open the producer: %w", err)
@@ -63,7 +63,7 @@ func produce(ctx context.Context, brokers []string, orders int, ledger *workerte
 			return fmt.Errorf("produce: %w", err)
 		}
 		for _, r := range batch {
-			ledger.Produced(workertest.Position{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset}, r.Key)
+			ledger.Produced(promises.Position{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset}, r.Key)
 		}
 	}
 	return nil

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/keyrail/keyrail/retrytopics"
-	"github.com/keyrail/keyrail/worker/workertest"
+	"github.com/keyrail/keyrail/worker/workertest/promises"
 )
 
 // A sideReader notes the copies in the side topics, as any consumer would see
@@ -87,7 +87,7 @@ func (s *sideReader) noteCopy(r *kgo.Record) error {
 		return err
 	}
 	if o := block.Origin; r.Topic == names.DLQ() {
-		s.history.ledger.DeadLettered(workertest.Position{Topic: o.Topic, Partition: o.Partition, Offset: o.Offset})
+		s.history.ledger.DeadLettered(promises.Position{Topic: o.Topic, Partition: o.Partition, Offset: o.Offset})
 	}
 	return s.history.note(r.Value, moment{at: r.Timestamp, partition: r.Partition, attempt: block.Failure.Attempts, copiedTo: r.Topic})
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/keyrail/keyrail/worker/workertest"
+	"github.com/keyrail/keyrail/worker/workertest/promises"
 )
 
 // judge checks the history of a run of so many events, and writes the verdict.
@@ -56,13 +56,13 @@ func (h *history) judge(out io.Writer, events int, cut error) error {
 func (h *history) check(out io.Writer, complete bool) (broken int) {
 	for _, check := range h.ledger.Checks() {
 		switch {
-		case check == workertest.RepeatsAreRewinds:
+		case check == promises.RepeatsAreRewinds:
 			continue // it is about crashes, and the demo has none
-		case check == workertest.NothingLost && !complete:
+		case check == promises.NothingLost && !complete:
 			fmt.Fprintf(out, "  --      %v: not checked, since events are still waiting\n", check)
 			continue
 		}
-		violation, found := errors.AsType[*workertest.Violation](h.ledger.Check(check))
+		violation, found := errors.AsType[*promises.Violation](h.ledger.Check(check))
 		if !found {
 			fmt.Fprintf(out, "  ok      %v\n", check)
 			continue

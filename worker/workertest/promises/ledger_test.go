@@ -1,4 +1,4 @@
-package workertest_test
+package promises_test
 
 import (
 	"context"
@@ -13,14 +13,14 @@ import (
 
 	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker"
-	"github.com/keyrail/keyrail/worker/workertest"
+	"github.com/keyrail/keyrail/worker/workertest/promises"
 )
 
 func ExampleLedger() {
-	first := workertest.Position{Topic: "orders", Offset: 0}
-	second := workertest.Position{Topic: "orders", Offset: 1}
+	first := promises.Position{Topic: "orders", Offset: 0}
+	second := promises.Position{Topic: "orders", Offset: 1}
 
-	ledger := workertest.NewLedger()
+	ledger := promises.NewLedger()
 	ledger.Produced(first, []byte("alice"))
 	ledger.Produced(second, []byte("alice"))
 	ledger.Start(first, 1).End(errors.New("card declined"))
@@ -34,8 +34,8 @@ func ExampleLedger() {
 
 func TestWatchNotesPanicsAndCancelledCalls(t *testing.T) {
 	t.Parallel()
-	l := workertest.NewLedger(worker.Route{Topic: "orders", Retry: retrytopics.List().WithImmediate(1)})
-	l.Produced(workertest.Position{Topic: "orders"}, nil)
+	l := promises.NewLedger(worker.Route{Topic: "orders", Retry: retrytopics.List().WithImmediate(1)})
+	l.Produced(promises.Position{Topic: "orders"}, nil)
 	handle := func(ctx context.Context, attempt int, h worker.HandlerFunc) error {
 		return l.Watch(h).Handle(ctx, &worker.Record{Topic: "orders", Attempt: attempt})
 	}
@@ -54,7 +54,7 @@ func TestWatchNotesPanicsAndCancelledCalls(t *testing.T) {
 		}()
 		_ = handle(t.Context(), 1, func(context.Context, *worker.Record) error { panic("boom") })
 	}()
-	if l.Check(workertest.NothingLost) == nil {
+	if l.Check(promises.NothingLost) == nil {
 		t.Error("a panic counted as a success")
 	}
 	if err := handle(t.Context(), 2, obey); err != nil {
@@ -64,7 +64,7 @@ func TestWatchNotesPanicsAndCancelledCalls(t *testing.T) {
 	if err := l.Check(); err != nil {
 		t.Error(err)
 	}
-	if got, want := l.Totals(), (workertest.Totals{Produced: 1, Finished: 1, Calls: 3, Failures: 2}); got != want {
+	if got, want := l.Totals(), (promises.Totals{Produced: 1, Finished: 1, Calls: 3, Failures: 2}); got != want {
 		t.Errorf("totals are %+v, want %+v", got, want)
 	}
 }
@@ -78,14 +78,14 @@ func TestOrigin(t *testing.T) {
 		}
 		return r
 	}
-	got, err := workertest.Origin(withBlock(retrytopics.Block{Origin: retrytopics.Origin{Topic: "orders", Partition: 3, Offset: 7}}))
+	got, err := promises.Origin(withBlock(retrytopics.Block{Origin: retrytopics.Origin{Topic: "orders", Partition: 3, Offset: 7}}))
 	if err != nil || got.String() != "orders/3/7" {
 		t.Errorf("a copy's origin is %v, %v", got, err)
 	}
-	if _, err := workertest.Origin(new(kgo.Record)); !errors.Is(err, retrytopics.ErrNoBlock) {
+	if _, err := promises.Origin(new(kgo.Record)); !errors.Is(err, retrytopics.ErrNoBlock) {
 		t.Errorf("a foreign record gave %v", err)
 	}
-	if _, err := workertest.Origin(withBlock(retrytopics.Block{Release: new(retrytopics.Release)})); err == nil {
+	if _, err := promises.Origin(withBlock(retrytopics.Block{Release: new(retrytopics.Release)})); err == nil {
 		t.Error("a release marker has an origin")
 	}
 }
@@ -100,14 +100,14 @@ func TestOneLossAmongAMillionRecords(t *testing.T) {
 		return int64(m.HeapAlloc)
 	}
 	before := heap()
-	l := workertest.NewLedger()
-	lost := workertest.Position{Topic: "orders", Partition: 2, Offset: each - 1}
+	l := promises.NewLedger()
+	lost := promises.Position{Topic: "orders", Partition: 2, Offset: each - 1}
 	var wg sync.WaitGroup
 	for p := range int32(partitions) {
 		wg.Go(func() {
 			var key []byte
 			for offset := range int64(each) {
-				at := workertest.Position{Topic: "orders", Partition: p, Offset: offset}
+				at := promises.Position{Topic: "orders", Partition: p, Offset: offset}
 				key = strconv.AppendInt(key[:0], offset%10_000, 10)
 				l.Produced(at, key)
 				if at != lost {

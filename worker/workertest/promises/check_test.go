@@ -1,4 +1,4 @@
-package workertest_test
+package promises_test
 
 import (
 	"errors"
@@ -11,7 +11,7 @@ import (
 
 	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker"
-	. "github.com/keyrail/keyrail/worker/workertest" //nolint:revive // the table reads better with bare check names
+	. "github.com/keyrail/keyrail/worker/workertest/promises" //nolint:revive // the table reads better with bare check names
 )
 
 // The partition that the histories run on. A record is named for its key: n is

@@ -1,10 +1,10 @@
-// Package workertest checks a worker's promises from the outside.
+// Package promises checks a worker's promises from the outside.
 //
 // A [Ledger] is told what was produced, which calls were made, what reached
 // the dead-letter topic and when something crashed. Once the run is over,
-// [Ledger.Check] says which promises that history breaks. The package does not
-// import testing, so that programs and benchmarks can use it too.
-package workertest
+// [Ledger.Check] says which promises that history breaks. It serves keyrail's
+// own tests, demo and benchmarks; to test a handler, use package workertest.
+package promises
 
 import (
 	"fmt"

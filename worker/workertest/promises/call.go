@@ -1,4 +1,4 @@
-package workertest
+package promises
 
 import (
 	"context"
