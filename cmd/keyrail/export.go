@@ -114,13 +114,10 @@ func (o *exportOptions) write(ctx context.Context, client *kgo.Client, spans []s
 
 	out := bufio.NewWriterSize(stdout, 64<<10)
 	lines := jsonl.NewWriter(out, o.positions)
-	var err error
-	for i := 0; i < len(spans) && err == nil; i++ {
-		err = spans[i].Read(ctx, client, func(r *kgo.Record) error {
-			written.Add(1)
-			return lines.Write(r)
-		})
-	}
+	err := scan.Read(ctx, client, spans, func(r *kgo.Record) error {
+		written.Add(1)
+		return lines.Write(r)
+	})
 	// After a failure too, so that the output ends with a whole line.
 	if flushErr := out.Flush(); err == nil {
 		err = flushErr

@@ -1,8 +1,9 @@
-// Package scan reads a range of a topic, as a read_committed consumer sees it,
+// Package scan reads ranges of topics, as a read_committed consumer sees it,
 // without joining a group.
 package scan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,15 +14,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-const (
-	fetchBytes = 4 << 20
-	// patience is how long a partition may stay unreadable, as while its leader moves.
-	patience   = 30 * time.Second
-	retryPause = 250 * time.Millisecond
-)
+// patience is how long a partition may stay unreadable, as while its leader
+// moves or a dead producer's transaction times out.
+const patience = 30 * time.Second
 
 // A Bound is an offset or, if Time is set, the offset of the first record
 // stamped at or after it.
@@ -42,6 +39,9 @@ type Span struct {
 	Topic      string
 	Partition  int32
 	Start, End int64
+	// SkipDeleted passes over offsets that are purged or expire before they are
+	// read, which is otherwise an error.
+	SkipDeleted bool
 }
 
 // Resolve returns what the topic now holds of r, in order of partition. A span
@@ -70,7 +70,7 @@ func Resolve(ctx context.Context, client *kgo.Client, r Range) ([]Span, error) {
 	case errors.Is(failure, kerr.UnknownTopicOrPartition):
 		return nil, fmt.Errorf("topic %s does not exist: check its name", r.Topic)
 	case failure != nil:
-		return nil, fmt.Errorf("list the offsets of %s; check the brokers' address and your rights: %w", r.Topic, failure)
+		return nil, listFailed(r.Topic, failure)
 	}
 
 	partitions := slices.Compact(slices.Sorted(slices.Values(r.Partitions)))
@@ -82,78 +82,65 @@ func Resolve(ctx context.Context, client *kgo.Client, r Range) ([]Span, error) {
 		if _, exists := ends[p]; !exists {
 			return nil, fmt.Errorf("topic %s has no partition %d: use 0 to %d", r.Topic, p, len(ends)-1)
 		}
-		if s := (Span{r.Topic, p, max(starts[p].Offset, from(p)), min(ends[p].Offset, to(p))}); s.Start < s.End {
+		if s := (Span{Topic: r.Topic, Partition: p, Start: max(starts[p].Offset, from(p)), End: min(ends[p].Offset, to(p))}); s.Start < s.End {
 			spans = append(spans, s)
 		}
 	}
 	return spans, nil
 }
 
-// Read passes each of the span's records to visit, in order, until it fails.
-//
-// It makes its own fetches because a consumer is not told of offsets that hold
-// nothing, and so cannot know that it has reached the end.
-func (s Span) Read(ctx context.Context, client *kgo.Client, visit func(*kgo.Record) error) error {
-	decompressor := kgo.DefaultDecompressor()
-	for at, progressed := s.Start, time.Now(); at < s.End; {
-		fetched, next, err := s.fetch(ctx, client, decompressor, at)
-		_, refused := errors.AsType[*kerr.Error](err)
-		switch {
-		case err == nil:
-			for _, r := range fetched {
-				if r.Offset >= s.End {
-					break
-				}
-				if err := visit(r); err != nil {
-					return err
-				}
-			}
-			at, progressed = next, time.Now()
-		case errors.Is(err, kerr.OffsetOutOfRange):
-			return fmt.Errorf("partition %d does not have offset %d: it was deleted during the export", s.Partition, at)
-		case refused && !kerr.IsRetriable(err), time.Since(progressed) > patience:
-			return fmt.Errorf("read partition %d at offset %d: %w", s.Partition, at, err)
-		default:
-			select {
-			case <-ctx.Done():
-				return ctx.Err()
-			case <-time.After(retryPause):
-			}
+// Logs returns a span for each partition of each of the topics that exist,
+// indexed by partition. It runs from the log's start to its high watermark, so
+// it has every transaction that was committed before the call, and reading it
+// waits for those that are open. The spans have SkipDeleted set.
+func Logs(ctx context.Context, client *kgo.Client, topics ...string) (map[string][]Span, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		logs, err := listLogs(ctx, kadm.NewClient(client), topics)
+		if err == nil {
+			return logs, nil
+		}
+		if !kerr.IsRetriable(err) || pause(ctx) != nil {
+			return nil, err
 		}
 	}
-	return nil
 }
 
-// fetch returns records from offset at, and the offset to go on from.
-func (s Span) fetch(ctx context.Context, client *kgo.Client, decompressor kgo.Decompressor, at int64) ([]*kgo.Record, int64, error) {
-	topics, err := kadm.NewClient(client).ListTopics(ctx, s.Topic)
+func listLogs(ctx context.Context, admin *kadm.Client, topics []string) (map[string][]Span, error) {
+	logs := map[string][]Span{}
+	if len(topics) == 0 { // kadm would list all
+		return logs, nil
+	}
+	starts, err := admin.ListStartOffsets(ctx, topics...)
 	if err != nil {
-		return nil, 0, err
+		return nil, listFailed(topics[0], err)
 	}
-	if err := topics.Error(); err != nil {
-		return nil, 0, err
-	}
-	partition := kmsg.NewFetchRequestTopicPartition()
-	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = s.Partition, at, fetchBytes
-	req := kmsg.NewPtrFetchRequest()
-	req.IsolationLevel, req.MaxBytes = 1, fetchBytes // read_committed
-	req.Topics = []kmsg.FetchRequestTopic{{
-		Topic: s.Topic, TopicID: topics[s.Topic].ID, Partitions: []kmsg.FetchRequestTopicPartition{partition},
-	}}
-	resp, err := req.RequestWith(ctx, client.Broker(int(topics[s.Topic].Partitions[s.Partition].Leader)))
+	ends, err := admin.ListEndOffsets(ctx, topics...)
 	if err != nil {
-		return nil, 0, err
+		return nil, listFailed(topics[0], err)
 	}
-	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
-		return nil, 0, err
-	}
-	for _, t := range resp.Topics {
-		for _, p := range t.Partitions {
-			opts := kgo.ProcessFetchPartitionOpts{Offset: at, IsolationLevel: kgo.ReadCommitted(), Topic: s.Topic, Partition: s.Partition}
-			if fetched, next := kgo.ProcessFetchPartition(opts, &p, decompressor, nil); fetched.Err != nil || next > at {
-				return fetched.Records, next, fetched.Err
-			}
+	for _, topic := range topics {
+		// kadm reports on a topic as a whole as its partition -1.
+		if errors.Is(starts[topic][-1].Err, kerr.UnknownTopicOrPartition) {
+			continue
 		}
+		if err := cmp.Or(starts[topic][-1].Err, ends[topic][-1].Err); err != nil {
+			return nil, listFailed(topic, err)
+		}
+		spans := make([]Span, len(starts[topic]))
+		for p := range int32(len(spans)) {
+			start, end := starts[topic][p], ends[topic][p]
+			if err := cmp.Or(start.Err, end.Err); err != nil {
+				return nil, listFailed(topic, err)
+			}
+			spans[p] = Span{Topic: topic, Partition: p, Start: start.Offset, End: end.Offset, SkipDeleted: true}
+		}
+		logs[topic] = spans
 	}
-	return nil, 0, errors.New("the broker returns no records")
+	return logs, nil
+}
+
+func listFailed(topic string, err error) error {
+	return fmt.Errorf("list the offsets of %s; check the brokers' address and your rights: %w", topic, err)
 }
