@@ -81,6 +81,9 @@ func endSpan(span trace.Span, f *failure) {
 
 var errorTypes = map[core.Verdict]string{core.Failed: "error", core.Permanent: "permanent", core.Unavailable: "unavailable"}
 
+// Carrier shows r's headers to an OpenTelemetry propagator, to extract from.
+func (r *Record) Carrier() propagation.TextMapCarrier { return carrier{r} }
+
 // A carrier shows a record's headers to a propagator, which only reads them.
 type carrier struct{ record *Record }
 

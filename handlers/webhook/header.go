@@ -1,15 +1,13 @@
 package webhook
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
-
-	"go.opentelemetry.io/otel/propagation"
-	"go.opentelemetry.io/otel/trace"
+	"time"
 
 	"github.com/keyrail/keyrail/worker"
 )
@@ -26,43 +24,66 @@ const (
 var errHeadersTooLarge = fmt.Errorf("webhook: the record's key and headers need more than %d bytes of HTTP headers", maxHeaderBytes)
 
 // requestHeader returns the HTTP headers for r. Whatever r holds, it reaches
-// only the values of fixed headers and the names under ownHeaderPrefix.
-func requestHeader(ctx context.Context, r *worker.Record) (http.Header, error) {
-	h := http.Header{
-		"User-Agent":        {"keyrail"},
-		"Keyrail-Id":        {r.ID()},
+// only the values of our own headers, and the names under ownHeaderPrefix and
+// attributePrefix.
+func (h *Handler) requestHeader(r *worker.Record) (http.Header, error) {
+	id := r.ID()
+	header := sizedHeader{size: len(id), Header: http.Header{
+		"Keyrail-Id":        {escape(id)},
 		"Keyrail-Topic":     {r.Topic},
 		"Keyrail-Partition": {strconv.Itoa(int(r.Partition))},
 		"Keyrail-Offset":    {strconv.FormatInt(r.Offset, 10)},
 		"Keyrail-Timestamp": {strconv.FormatInt(r.Timestamp.UnixMilli(), 10)},
 		"Keyrail-Attempt":   {strconv.Itoa(r.Attempt)},
+	}}
+	if r.Replays > 0 {
+		header.Set("Keyrail-Replays", strconv.Itoa(r.Replays))
+	}
+	header.addKeyAndHeaders(r)
+	var declared string
+	if h.cloudEvents && !header.tooLarge() {
+		declared = header.addEvent(r, id)
+	}
+	if header.tooLarge() {
+		return nil, errHeadersTooLarge
 	}
 	switch {
 	case r.Value == nil:
-		h.Set("Keyrail-Tombstone", "true")
+		header.Set("Keyrail-Tombstone", "true")
+	case declared != "":
+		header.Set("Content-Type", declared)
+	case h.contentType != "":
+		header.Set("Content-Type", h.contentType)
 	case json.Valid(r.Value):
-		h.Set("Content-Type", "application/json")
+		header.Set("Content-Type", "application/json")
 	default:
-		h.Set("Content-Type", "application/octet-stream")
+		header.Set("Content-Type", "application/octet-stream")
 	}
-	if err := addKeyAndHeaders(h, r); err != nil {
-		return nil, err
+	if h.signer != nil {
+		h.signer.sign(header.Header, messageID(r.Topic, id), time.Now(), r.Value)
 	}
-	addTraceContext(ctx, h, r)
-	return h, nil
+	return header.Header, nil
 }
+
+// A sizedHeader counts the bytes that a record's contents add to it.
+type sizedHeader struct {
+	http.Header
+	size int
+}
+
+func (h *sizedHeader) add(name, value string) {
+	h.Add(name, value)
+	h.size += len(name) + len(": \r\n") + len(value)
+}
+
+func (h *sizedHeader) tooLarge() bool { return h.size > maxHeaderBytes }
 
 // addKeyAndHeaders puts each of r's headers under a name that is easy to look
 // up and that proxies let through. Such a name loses case, punctuation and the
 // order among headers, so Keyrail-Headers lists the exact keys, in order.
-func addKeyAndHeaders(h http.Header, r *worker.Record) error {
-	size := 0
-	add := func(name, value string) {
-		h.Add(name, value)
-		size += len(name) + len(": \r\n") + len(value)
-	}
+func (h *sizedHeader) addKeyAndHeaders(r *worker.Record) {
 	if r.Key != nil {
-		add("Keyrail-Key", escape(string(r.Key)))
+		h.add("Keyrail-Key", escape(string(r.Key)))
 	}
 	var keys []string
 	for _, own := range r.Headers {
@@ -70,38 +91,40 @@ func addKeyAndHeaders(h http.Header, r *worker.Record) error {
 		if own.Value == nil {
 			key += nullMark
 		} else {
-			add(ownHeaderPrefix+fold(own.Key), escape(string(own.Value)))
+			h.add(ownHeaderPrefix+fold(own.Key), escape(string(own.Value)))
 		}
 		keys = append(keys, key)
-		if size += len(key) + len(","); size > maxHeaderBytes {
-			break
+		if h.size += len(key) + len(","); h.tooLarge() {
+			return
 		}
-	}
-	if size > maxHeaderBytes {
-		return errHeadersTooLarge
 	}
 	if keys != nil {
 		h.Set("Keyrail-Headers", strings.Join(keys, ","))
 	}
-	return nil
 }
 
 // escape percent-encodes the bytes that an HTTP header cannot carry, the
 // spaces that HTTP would trim, and the comma with which it joins values.
 func escape(s string) string {
+	return percentEncode(s, func(i int) bool { return s[i] == ',' || s[i] == ' ' && (i == 0 || i == len(s)-1) })
+}
+
+// percentEncode encodes '%', all but printable ASCII, and the bytes at the
+// indexes that also picks.
+func percentEncode(s string, also func(i int) bool) string {
 	const hex = "0123456789ABCDEF"
-	var b strings.Builder
-	b.Grow(len(s))
+	var b []byte
+	copied := 0
 	for i := range len(s) {
-		c := s[i]
-		trimmed := c == ' ' && (i == 0 || i == len(s)-1)
-		if c < ' ' || c > '~' || c == '%' || c == ',' || trimmed {
-			b.Write([]byte{'%', hex[c>>4], hex[c&0xf]})
-		} else {
-			b.WriteByte(c)
+		if c := s[i]; c < ' ' || c > '~' || c == '%' || also(i) {
+			b = append(append(slices.Grow(b, len(s)-copied+2), s[copied:i]...), '%', hex[c>>4], hex[c&0xf])
+			copied = i + 1
 		}
 	}
-	return b.String()
+	if b == nil {
+		return s
+	}
+	return string(b) + s[copied:]
 }
 
 // fold replaces each byte of key that is not an ASCII letter or digit with '-'.
@@ -113,19 +136,4 @@ func fold(key string) string {
 		}
 	}
 	return string(b)
-}
-
-// addTraceContext passes on the active span or, without one, the record's.
-// Parsing the record's and writing it afresh lets only a valid one through.
-func addTraceContext(ctx context.Context, h http.Header, r *worker.Record) {
-	var w3c propagation.TraceContext
-	if !trace.SpanContextFromContext(ctx).IsValid() {
-		parent, ok := r.Header("traceparent")
-		if !ok {
-			return
-		}
-		state, _ := r.Header("tracestate")
-		ctx = w3c.Extract(ctx, propagation.MapCarrier{"traceparent": string(parent), "tracestate": string(state)})
-	}
-	w3c.Inject(ctx, propagation.HeaderCarrier(h))
 }

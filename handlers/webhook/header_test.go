@@ -15,6 +15,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/keyrail/keyrail/handlers/webhook"
 	"github.com/keyrail/keyrail/worker"
 )
 
@@ -25,11 +26,16 @@ type request struct {
 
 // receiver returns a function that posts a record and returns what arrived.
 func receiver(t testing.TB) func(context.Context, *testing.T, *worker.Record) request {
+	return receiverFor(t, webhook.Config{})
+}
+
+func receiverFor(t testing.TB, cfg webhook.Config) func(context.Context, *testing.T, *worker.Record) request {
 	arrived := make(chan request, 1)
-	h := serve(t, func(_ http.ResponseWriter, req *http.Request) {
+	cfg.URL = startServer(t, func(_ http.ResponseWriter, req *http.Request) {
 		body, _ := io.ReadAll(req.Body)
 		arrived <- request{req, body}
-	})
+	}).URL
+	h := newHandler(t, cfg)
 	return func(ctx context.Context, t *testing.T, r *worker.Record) request {
 		t.Helper()
 		if err := h.Handle(ctx, r); err != nil {

@@ -16,7 +16,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func newHandler(t testing.TB, cfg webhook.Config) worker.Handler {
+func newHandler(t testing.TB, cfg webhook.Config) *webhook.Handler {
 	t.Helper()
 	h, err := webhook.New(cfg)
 	if err != nil {
@@ -46,6 +46,8 @@ func outcome(err error) string {
 	switch {
 	case err == nil:
 		return "done"
+	case errors.Is(err, worker.ErrSkipped):
+		return "skip"
 	case errors.Is(err, worker.ErrPermanent):
 		return "permanent"
 	case errors.Is(err, worker.ErrUnavailable):

@@ -25,6 +25,12 @@ const (
 	maxDrainTime  = time.Second
 )
 
+type reply struct {
+	status  int
+	header  http.Header
+	excerpt string // the start of the body
+}
+
 // A failure has a summary that is safe to log, and a detail that may quote the
 // reply and so goes only into the headers of the record's copy.
 type failure struct {
@@ -55,49 +61,44 @@ func drain(resp *http.Response) string {
 	return string(excerpt)
 }
 
-func replyOutcome(host string, resp *http.Response, excerpt string) error {
-	code := resp.StatusCode
-	if code/100 == 2 {
-		return nil
-	}
-	summary := strings.TrimSpace(fmt.Sprintf("webhook %s answered %d %s", host, code, http.StatusText(code)))
-	f := &failure{summary: summary, detail: strings.TrimSpace(excerpt), outcome: errors.New(summary)}
-	switch until := resp.Header.Get(retrytopics.DeliverAt); {
-	case code == http.StatusTooEarly && until != "":
-		at, err := retrytopics.ParseDeliverAt([]byte(until))
+func statusText(host string, code int) string {
+	return strings.TrimSpace(fmt.Sprintf("webhook %s answered %d %s", host, code, http.StatusText(code)))
+}
+
+func (h *Handler) replyOutcome(r reply) error {
+	code := r.status
+	outcome := h.statuses.outcome(code)
+	var remark string
+	if code == http.StatusTooEarly && r.header.Get(retrytopics.DeliverAt) != "" {
+		at, err := retrytopics.ParseDeliverAt([]byte(r.header.Get(retrytopics.DeliverAt)))
 		if err == nil {
 			return worker.Defer(at)
 		}
-		f.summary += ", but " + err.Error()
-	case refusesRecord(code):
+		outcome, remark = Retry, ", but "+err.Error()
+	}
+	if outcome == Done {
+		return nil
+	}
+
+	summary := statusText(h.target.host, code) + remark
+	f := &failure{summary: summary, outcome: errors.New(summary)}
+	// Such a page says nothing about the record, and often echoes the URL.
+	if outcome != Unavailable && defaultOutcome(code) != Unavailable {
+		f.detail = strings.TrimSpace(r.excerpt)
+	}
+	switch outcome {
+	case Skip:
+		return worker.Skip(summary)
+	case Permanent:
 		f.outcome = worker.Permanent(f.outcome)
 		return f
-	case refusesEveryRecord(code):
-		// Such a page says nothing about the record, and often echoes the URL.
-		f.detail, f.outcome = "", worker.Unavailable(f.outcome)
+	case Unavailable:
+		f.outcome = worker.Unavailable(f.outcome)
 	}
-	if d := retryAfter(resp.Header.Get("Retry-After")); d > 0 {
+	if d := retryAfter(r.header.Get("Retry-After")); d > 0 {
 		f.outcome = worker.RetryAfter(d, f.outcome)
 	}
 	return f
-}
-
-func refusesRecord(code int) bool {
-	switch code {
-	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnsupportedMediaType,
-		http.StatusUnprocessableEntity:
-		return true
-	}
-	return false
-}
-
-func refusesEveryRecord(code int) bool {
-	switch code {
-	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusMethodNotAllowed,
-		http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable:
-		return true
-	}
-	return code/100 == 3
 }
 
 // retryAfter reads seconds or an HTTP date. Anything else asks for no wait.
@@ -115,17 +116,15 @@ func retryAfter(value string) time.Duration {
 // requestFailure is the outcome of a request that got no reply. Until there is
 // a connection the record cannot be at fault; afterwards it may be what crashed
 // or stalled the service, so it spends an attempt.
-func requestFailure(host string, err error, connecting bool) error {
+func requestFailure(host string, err error, noConnection bool) error {
 	f := &failure{outcome: err}
 	netErr, onWire := errors.AsType[*net.OpError](err)
-	// TLS 1.3 refuses a client's certificate only after the handshake.
-	tlsAlert := onWire && netErr.Op == "remote error"
 
 	var what string
 	switch {
 	case errors.Is(err, context.Canceled):
 		what = "the call was cancelled"
-	case connecting || tlsAlert:
+	case noConnection:
 		what, f.outcome = "no connection: "+err.Error(), worker.Unavailable(err)
 	case errors.Is(err, context.DeadlineExceeded):
 		what = "no reply before the timeout"
