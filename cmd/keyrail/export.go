@@ -20,7 +20,7 @@ import (
 )
 
 type exportOptions struct {
-	brokers   []string
+	connection
 	scope     scan.Range
 	positions bool
 }
@@ -45,7 +45,7 @@ same key, value and headers, byte for byte.`,
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
-	addBrokersFlag(cmd, &o.brokers)
+	o.addFlags(cmd)
 	f.StringVarP(&o.scope.Topic, "topic", "t", "", "`name` of the topic")
 	f.Int32SliceVarP(&o.scope.Partitions, "partition", "p", nil, "`numbers` of the partitions, separated by commas")
 	f.Lookup("partition").DefValue = "all"
@@ -71,9 +71,10 @@ func setBound(bound *scan.Bound) func(string) error {
 }
 
 func (o *exportOptions) check() error {
+	if _, err := o.options(); err != nil {
+		return err
+	}
 	switch from, to := o.scope.From, o.scope.To; {
-	case len(o.brokers) == 0:
-		return errors.New("missing --brokers HOST:PORT")
 	case o.scope.Topic == "":
 		return errors.New("missing --topic NAME")
 	case from.Time.IsZero() == to.Time.IsZero() && (from.Offset > to.Offset || from.Time.After(to.Time)):
@@ -83,8 +84,7 @@ func (o *exportOptions) check() error {
 }
 
 func (o *exportOptions) run(ctx context.Context, stdout, stderr io.Writer) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(o.brokers...), kgo.ClientID("keyrail"), kgo.DisableClientMetrics(),
-		kgo.MetadataMinAge(250*time.Millisecond))
+	client, err := o.connect(ctx)
 	if err != nil {
 		return err
 	}

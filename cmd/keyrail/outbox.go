@@ -89,6 +89,9 @@ func (o *outboxOptions) run(ctx context.Context, stdout, stderr io.Writer) error
 	defer db.Close()
 
 	box, err := outbox.Open(ctx, db, outbox.Config{Table: o.table, MaxRecordBytes: o.publisher.MaxRecordBytes, Logger: o.log.logger(stderr)})
+	if err == nil {
+		err = o.publisher.probe(ctx)
+	}
 	var sent int64
 	if err == nil {
 		sent, err = box.Relay(ctx, outbox.RelayConfig{Publisher: o.publisher.Config, PollInterval: o.poll})

@@ -56,6 +56,9 @@ It stops at the first bad line, and says which line to go on from.`,
 				defer file.Close()
 				in = file
 			}
+			if err := o.publisher.probe(cmd.Context()); err != nil {
+				return err
+			}
 			return failed(o.run(cmd.Context(), in, cmd.OutOrStdout(), cmd.ErrOrStderr()))
 		},
 	}
@@ -85,9 +88,6 @@ func (o *produceOptions) run(ctx context.Context, in io.Reader, stdout, stderr i
 		return err
 	}
 	defer publisher.Abort()
-	if err := publisher.Ping(ctx); err != nil {
-		return err
-	}
 
 	sending, stop := context.WithCancel(ctx)
 	defer stop()

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -16,11 +15,14 @@ import (
 const progressEvery = 2 * time.Second
 
 // publishOptions are the flags of the commands that send records.
-type publishOptions struct{ publish.Config }
+type publishOptions struct {
+	connection
+	publish.Config // check fills in the connection
+}
 
 func (o *publishOptions) addFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
-	addBrokersFlag(cmd, &o.Brokers)
+	o.connection.addFlags(cmd)
 	f.Var(newChoice(&o.Partitioner, []option[publish.Partitioner]{
 		{"java", publish.PartitionJava}, {"sarama", publish.PartitionSarama}, {"librdkafka", publish.PartitionLibrdkafka},
 	}), "partitioner", "`client` to map keys to partitions like: java, sarama or librdkafka")
@@ -28,11 +30,12 @@ func (o *publishOptions) addFlags(cmd *cobra.Command) {
 	f.IntVar(&o.MaxRecordBytes, "max-record-bytes", publish.DefaultMaxRecordBytes, "largest record or batch; keep it below the topic's max.message.bytes")
 }
 
-// check is to [publish.Config] what [runOptions.check] is to a worker's.
-func (o *publishOptions) check() error {
-	switch {
-	case len(o.Brokers) == 0:
-		return errors.New("missing --brokers HOST:PORT")
+// check is to [publish.Config] what [routeOptions.check] is to a worker's.
+func (o *publishOptions) check() (err error) {
+	o.Brokers = o.brokers
+	switch o.ClientOptions, err = o.options(); {
+	case err != nil:
+		return err
 	case o.RateLimit < 0 || math.IsNaN(o.RateLimit):
 		return fmt.Errorf("--rate is %v: use records a second, or 0 for no limit", o.RateLimit)
 	case o.MaxRecordBytes < 1 || o.MaxRecordBytes > publish.LargestRecordBytes:
