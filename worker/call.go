@@ -109,7 +109,7 @@ func (t *tenure) callOne(c *core.Call, now time.Time, clock *clock) time.Time {
 	if t.brisk {
 		t.watch(now)
 	}
-	if r.limiter == nil && r.fuse == nil && r.outlets == nil && (t.brisk || !pooled) {
+	if r.limiter == nil && r.fuse == nil && r.outlets == nil && r.observer == nil && (t.brisk || !pooled) {
 		chainEnd += min(chainTime, t.callCtxEnd.Sub(now))
 	}
 	for {

@@ -118,11 +118,15 @@ type outlets struct {
 	perCall int
 }
 
-func openOutlets(ctx context.Context, cluster *kafka.Cluster, topics []string, maxRecordBytes int) (*outlets, error) {
-	o := &outlets{
+func newOutlets(cluster *kafka.Cluster, maxRecordBytes int) *outlets {
+	return &outlets{
 		cluster: cluster, topics: map[string]admin.Output{},
 		hasher: kgo.StickyKeyPartitioner(nil).ForTopic(""), perCall: maxRecordBytes + batchFraming,
 	}
+}
+
+func openOutlets(ctx context.Context, cluster *kafka.Cluster, topics []string, maxRecordBytes int) (*outlets, error) {
+	o := newOutlets(cluster, maxRecordBytes)
 	for _, name := range topics {
 		topic, err := admin.CheckOutput(ctx, cluster.Client(), name)
 		if err != nil {

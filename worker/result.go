@@ -15,6 +15,7 @@ import (
 // A failure is how a call ended, if not in success. It is never changed.
 type failure struct {
 	core.Outcome
+	err   error
 	shown string // the error for logs and spans
 	stack []byte // of a panic
 }
@@ -72,7 +73,7 @@ func panicked(v any) *failure {
 
 func describe(err error) *failure {
 	text := retrytopics.ErrorText(err.Error())
-	f := &failure{Outcome: core.Outcome{Verdict: core.Failed, Error: text}, shown: text}
+	f := &failure{Outcome: core.Outcome{Verdict: core.Failed, Error: text}, err: err, shown: text}
 	if private, ok := errors.AsType[privateError](err); ok {
 		f.shown = retrytopics.ErrorText(slog.AnyValue(private).Resolve().String())
 	}
@@ -106,10 +107,8 @@ func classify(err error) *failure {
 	return f
 }
 
-// finish gives the state the result of a call.
-func (t *tenure) finish(c *core.Call, record *Record, f *failure, now time.Time) {
-	r := t.route
-	var outcome core.Outcome
+// outcome ends a call, and returns its result as the route takes it.
+func (r *route) outcome(record *Record, f *failure, now time.Time) (_ *failure, outcome core.Outcome) {
 	if f != nil {
 		f = r.checkDeferral(f, now)
 		outcome = f.Outcome
@@ -117,14 +116,24 @@ func (t *tenure) finish(c *core.Call, record *Record, f *failure, now time.Time)
 	if r.outlets != nil {
 		outcome.Outputs = record.emitted.close(record, r.Order, now)
 	}
+	return f, outcome
+}
+
+// finish gives the state the result of a call.
+func (t *tenure) finish(c *core.Call, record *Record, f *failure, now time.Time) {
+	r := t.route
+	f, outcome := r.outcome(record, f, now)
 	// An at-most-once record cannot be left for the next owner.
 	if t.phase == gone || f.isError() && t.ctx.Err() != nil && !r.AtMostOnce {
 		outcome.Verdict = core.Cancelled
 	}
 	outcome.Verdict = r.guard.judge(c, &outcome, f, now)
 
-	offset, attempt := c.Offset, c.Attempt()
+	offset, attempt, started := c.Offset, c.Attempt(), c.Started
 	fate, wait := t.state.Finish(c, outcome, now)
+	if r.observer != nil {
+		r.observer(record, judgement(f, outcome, fate, wait, started))
+	}
 	if r.fuse != nil {
 		r.fuse.count(fate, now)
 	}

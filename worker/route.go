@@ -40,6 +40,8 @@ type route struct {
 	guard   *guard
 	fuse    *fuse
 
+	observer observer // only under workertest
+
 	preparing       chan struct{} // a lock, held across requests
 	prepared        time.Time     // when the last preparation that succeeded began
 	maxMessageBytes atomic.Int32

@@ -11,12 +11,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/keyrail/keyrail/worker"
+	"github.com/keyrail/keyrail/worker/internal/link"
 )
 
 // A member is a running worker.
 type member struct {
 	*worker.Worker
-	*link
+	*link.Link
 
 	group   *group
 	cancel  context.CancelFunc
@@ -35,7 +36,7 @@ type load struct{ BufferedBytes, WaitingKeys, HeldRecords, Running int }
 // Start runs a new worker with the group's Config.
 func (g *group) Start() *member {
 	g.t.Helper()
-	m := &member{group: g, link: &link{dial: g.dial}, done: make(chan struct{})}
+	m := &member{group: g, Link: link.New(g.dial), done: make(chan struct{})}
 	cfg := g.Config
 	cfg.Logger = slog.New(slog.NewTextHandler(&g.Log, &slog.HandlerOptions{Level: slog.LevelDebug})).With("worker", len(g.members))
 	cfg.ClientOptions = append(slices.Clip(cfg.ClientOptions), kgo.Dialer(m.Dial))

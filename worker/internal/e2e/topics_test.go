@@ -9,6 +9,7 @@ import (
 
 	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker"
+	"github.com/keyrail/keyrail/worker/internal/link"
 )
 
 func TestSideTopicsAreCreatedToKeepPendingWork(t *testing.T) {
@@ -85,7 +86,9 @@ func TestMissingSourceIsRefusedAtStart(t *testing.T) {
 func TestUnreachableBrokerIsReportedAtStart(t *testing.T) {
 	scenario(t, func(_ *testing.T, c *cluster) {
 		g := c.Group(1, worker.Route{})
-		g.dial = (&link{dial: c.dial, cut: true}).Dial
+		severed := link.New(c.dial)
+		severed.Cut()
+		g.dial = severed.Dial
 		g.ExpectRefusal(c.Brokers[0], "refused")
 	})
 }

@@ -1,4 +1,5 @@
-package e2e
+// Package link gives a worker under test a network that can be cut.
+package link
 
 import (
 	"context"
@@ -7,17 +8,22 @@ import (
 	"syscall"
 )
 
-// A link is one worker's network.
-type link struct {
-	dial dialFunc
+// A Link is one worker's network.
+type Link struct {
+	dial func(ctx context.Context, network, address string) (net.Conn, error)
 
 	mu    sync.Mutex
 	cut   bool
 	conns []net.Conn
 }
 
+// New returns a link that connects with dial.
+func New(dial func(ctx context.Context, network, address string) (net.Conn, error)) *Link {
+	return &Link{dial: dial}
+}
+
 // Dial connects, unless the link is cut.
-func (l *link) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (l *Link) Dial(ctx context.Context, network, address string) (net.Conn, error) {
 	conn, err := l.dial(ctx, network, address)
 	if err != nil {
 		return nil, err
@@ -33,7 +39,7 @@ func (l *link) Dial(ctx context.Context, network, address string) (net.Conn, err
 }
 
 // Cut closes the worker's connections and refuses new ones until Mend.
-func (l *link) Cut() {
+func (l *Link) Cut() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, conn := range l.conns {
@@ -43,7 +49,7 @@ func (l *link) Cut() {
 }
 
 // Mend lets the worker connect again.
-func (l *link) Mend() {
+func (l *Link) Mend() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.cut = false
