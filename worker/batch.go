@@ -85,7 +85,7 @@ func (t *tenure) callBatch(first *core.Call, now time.Time, clock *clock) time.T
 	t.mu.Lock()
 
 	if t.allowance.giveBack(len(entries)-called, end); called > 0 {
-		t.durations.observe(end.Sub(now))
+		t.durations.observe(&durationBounds, end.Sub(now))
 	}
 	for i := 0; i < len(entries); i++ {
 		e := &entries[i]
@@ -93,6 +93,9 @@ func (t *tenure) callBatch(first *core.Call, now time.Time, clock *clock) time.T
 			for ; i+1 < len(entries) && entries[i+1].follows; i++ {
 				t.state.Withdraw(entries[i+1].call)
 			}
+		}
+		if e.failure == nil && t.route.measured {
+			t.succeeded(e.call, end.UnixMilli())
 		}
 		t.finish(e.call, e.record, e.failure, end)
 	}

@@ -120,9 +120,12 @@ func (t *tenure) callOne(c *core.Call, now time.Time, clock *clock) time.Time {
 		t.mu.Lock()
 
 		if called {
-			t.durations.observe(ended - began)
+			t.durations.observe(&durationBounds, ended-began)
 		} else {
 			t.allowance.giveBack(1, now)
+		}
+		if f == nil && r.measured {
+			t.succeeded(c, (clock.base.UnixNano()+int64(ended))/1e6)
 		}
 		if f != nil || ended >= chainEnd || t.phase != serving || r.paused.Load() || !r.guard.isCalm() || !t.state.Chain(c) {
 			now = clock.at(ended)
@@ -171,7 +174,7 @@ func (t *tenure) record(c *core.Call) *Record {
 	r := &t.slab[0]
 	r.Topic, r.Partition, r.Offset, r.Timestamp = t.route.Topic, t.partition.number, c.Offset, time.UnixMilli(c.Timestamp)
 	r.Key, r.Value, r.Headers, r.Attempt = c.Key, c.Value, c.Headers, c.Attempt()
-	r.emitted = t.route.outlets.emission()
+	r.Replays, r.emitted = c.Replays(), t.route.outlets.emission()
 	if c.Due != 0 {
 		r.Due = time.UnixMilli(c.Due)
 	}

@@ -83,7 +83,7 @@ type Route struct {
 	// once. A record that it refuses is skipped.
 	Filter func(*Record) bool
 	// MaxAge, if set, sheds a record that is older when its turn comes. Age runs
-	// from the record's due time, or else from its timestamp.
+	// from the record's due time, or else from its timestamp. A replay is never shed.
 	MaxAge time.Duration
 
 	// Concurrency is the most calls at once on this worker, across the topic's
@@ -194,7 +194,7 @@ const (
 // A Fuse guards against a bad deploy. It blows when, within one Window, a
 // worker has dead-lettered at least DeadLetters of a route's records and they
 // are at least Ratio of those it finished. The route then starts no call on
-// that worker until the worker is restarted.
+// that worker until an operator resumes it or the worker is restarted.
 type Fuse struct {
 	DeadLetters int           // zero means no fuse
 	Ratio       float64       // from 0 to 1

@@ -30,6 +30,19 @@ type fuseSlice struct {
 
 func (f *fuse) isBlown() bool { return f != nil && f.blown.Load() }
 
+// reset mends a blown fuse, and then calls mended.
+func (f *fuse) reset(mended func()) {
+	if !f.isBlown() {
+		return
+	}
+	f.mu.Lock()
+	clear(f.slices[:])
+	f.blown.Store(false)
+	f.mu.Unlock()
+	f.log.Info("an operator has reset the fuse")
+	mended()
+}
+
 // count takes what became of a call's record.
 func (f *fuse) count(fate core.Fate, now time.Time) {
 	if fate == core.Retrying || fate == core.Unfinished {
@@ -54,7 +67,7 @@ func (f *fuse) count(fate core.Fate, now time.Time) {
 		}
 	}
 	if dead >= f.DeadLetters && float64(dead) >= f.Ratio*float64(finished) && !f.blown.Swap(true) {
-		f.log.Error("the fuse has blown, and the route starts no more calls; fix the handler and restart the worker",
+		f.log.Error("the fuse has blown, and the route starts no more calls; fix the handler, and run keyrail resume or restart the worker",
 			"dead_letters", dead, "finished", finished, "window", f.Window)
 	}
 }

@@ -16,6 +16,7 @@ type guard struct {
 	changed func() // partitions may be allowed more than they were
 
 	down, uneasy atomic.Bool
+	outages      atomic.Int64 // announced
 
 	mu        sync.Mutex
 	state     core.Guard
@@ -73,6 +74,7 @@ func (g *guard) judge(c *core.Call, o *core.Outcome, f *failure, now time.Time) 
 		g.began = now
 	case down && !g.announced && f.isError() && (g.state.Confirmed() || now.Sub(g.began) > time.Second):
 		g.announced = true
+		g.outages.Add(1)
 		g.log.Error("the handler's dependency seems to be down: probing once a second, and spending no attempts, until a call succeeds; "+
 			"to retry on the schedule instead, set DisableOutageGuard (--disable-outage-guard)", "error", f.shown)
 	case !down && g.announced:

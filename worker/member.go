@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/keyrail/keyrail/worker/internal/core"
@@ -27,6 +28,9 @@ type member struct {
 	cluster      *kafka.Cluster
 	group        membership
 	checkpointer *kafka.Checkpointer // nil in a broadcast
+
+	beat                             atomic.Pointer[time.Time] // when supervise last came round; nil unless it runs
+	assignments, revocations, losses atomic.Int64
 
 	mu      sync.Mutex // held while partitions are added or removed
 	leaving bool
@@ -130,8 +134,13 @@ func (m *member) supervise(ctx context.Context) error {
 	var following sync.WaitGroup
 	defer following.Wait()
 	defer cancel()
-	following.Go(func() { m.followSideEnds(ctx) })
+	following.Go(func() { m.followEnds(ctx) })
+	if group, ok := m.group.(*kafka.Group); ok {
+		following.Go(func() { m.postNotes(ctx, group) })
+	}
+	defer m.beat.Store(nil)
 	for {
+		m.beat.Store(new(time.Now()))
 		select {
 		case <-ctx.Done():
 			return nil
@@ -185,6 +194,7 @@ func (m *member) assign(assigned map[string][]int32) {
 			added = append(added, r.add(m, number))
 		}
 	}
+	m.assignments.Add(int64(one(len(added) > 0)))
 	m.logChange(slog.LevelInfo, "partitions assigned", assigned)
 	m.shareMemory()
 	m.shareRates()
@@ -195,6 +205,7 @@ func (m *member) assign(assigned map[string][]int32) {
 
 func (m *member) revoke(revoked map[string][]int32) {
 	if partitions := m.find(revoked); len(partitions) > 0 {
+		m.revocations.Add(1)
 		m.drain(partitions)
 		m.logChange(slog.LevelInfo, "partitions handed over", revoked)
 	}
@@ -202,6 +213,7 @@ func (m *member) revoke(revoked map[string][]int32) {
 
 func (m *member) lose(lost map[string][]int32) {
 	if partitions := m.find(lost); len(partitions) > 0 {
+		m.losses.Add(1)
 		m.logChange(slog.LevelWarn, "partitions lost; their work since the last checkpoint will be repeated", lost)
 		m.remove(partitions)
 	}

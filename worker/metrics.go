@@ -7,54 +7,18 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-var durationBounds = [...]time.Duration{
-	100 * time.Microsecond, time.Millisecond, 2500 * time.Microsecond, 5 * time.Millisecond,
-	10 * time.Millisecond, 25 * time.Millisecond, 50 * time.Millisecond, 100 * time.Millisecond,
-	250 * time.Millisecond, 500 * time.Millisecond, time.Second, 2500 * time.Millisecond,
-	5 * time.Second, 10 * time.Second, 30 * time.Second, time.Minute,
-}
-
-// A histogram counts durations under a lock that its user holds anyway.
-type histogram struct {
-	counts  [len(durationBounds) + 1]uint64
-	seconds float64
-}
-
-func (h *histogram) observe(d time.Duration) {
-	i := 0
-	for i < len(durationBounds) && d > durationBounds[i] {
-		i++
-	}
-	h.counts[i]++
-	h.seconds += float64(d) * 1e-9
-}
-
-func (h *histogram) merge(other *histogram) {
-	for i, n := range other.counts {
-		h.counts[i] += n
-	}
-	h.seconds += other.seconds
-}
-
-func (h *histogram) metric(desc *prometheus.Desc, labels ...string) prometheus.Metric {
-	var total uint64
-	buckets := make(map[float64]uint64, len(durationBounds))
-	for i, bound := range durationBounds {
-		total += h.counts[i]
-		buckets[bound.Seconds()] = total
-	}
-	return prometheus.MustNewConstHistogram(desc, total+h.counts[len(durationBounds)], h.seconds, buckets, labels...)
-}
-
 // A collector reads a worker's metrics from its Stats when they are scraped.
 // Calls pay nothing for it, and a partition's series go with the partition.
 type collector struct {
 	worker *Worker
 	descs  []*prometheus.Desc
 
-	joined, checkpoints                                     *prometheus.Desc
-	records, expired, junk, durations, outage, fuse, paused *prometheus.Desc
-	halted, recovering, running, waiting, held, buffers     *prometheus.Desc
+	joined, checkpoints, lastCheckpoint, rebalances         *prometheus.Desc
+	records, expired, junk, durations, latencies            *prometheus.Desc
+	outage, outages, fuse, paused                           *prometheus.Desc
+	halted, recovering, groupPaused, running, buffers       *prometheus.Desc
+	waiting, parked, held                                   *prometheus.Desc
+	lag, runnable, notDue, oldestUnfinished, oldestRunnable *prometheus.Desc
 }
 
 func newCollector(w *Worker) *collector {
@@ -66,22 +30,33 @@ func newCollector(w *Worker) *collector {
 	}
 	c.joined = desc("joined", "1 while the worker is a member of its group.")
 	c.checkpoints = desc("checkpoints_total", "Checkpoints, by result.", "result")
+	c.lastCheckpoint = desc("last_checkpoint_timestamp_seconds", "When a checkpoint last succeeded; an idle worker makes one an hour.")
+	c.rebalances = desc("rebalances_total", "Times that partitions were assigned to, revoked from or lost by the worker.", "event")
 
-	c.records = desc("records_total", "Records by what became of them; one can be retried or held before it ends.", "topic", "outcome")
+	c.records = desc("records_total", "Records by what became of them; one can be retried, held or replayed before it ends.", "topic", "outcome")
 	c.expired = desc("expired_offsets_total", "Source offsets that retention deleted before they were handled.", "topic")
 	c.junk = desc("junk_records_total", "Records in side topics that keyrail did not write.", "topic")
 	c.durations = desc("call_duration_seconds", "How long calls of the handler took.", "topic")
-	c.paused = desc("paused", "1 while the route is paused.", "topic")
+	c.latencies = desc("record_latency_seconds", "From a record's timestamp, or its due time, to its success.", "topic")
+	c.paused = desc("paused", "1 while the route is paused on this worker.", "topic")
 	c.outage = desc("outage", "1 while the route only probes its dependency.", "topic")
-	c.fuse = desc("fuse_blown", "1 once the route's fuse has blown.", "topic")
+	c.outages = desc("outages_total", "Outages of the route's dependency that lasted long enough to be logged.", "topic")
+	c.fuse = desc("fuse_blown", "1 while the route's fuse is blown.", "topic")
 
 	ofPartition := func(name, help string) *prometheus.Desc { return desc("partition_"+name, help, "topic", "partition") }
 	c.halted = ofPartition("halted", "1 while the partition is halted; the log has the cause and the cure.")
 	c.recovering = ofPartition("recovering", "1 while the partition's state is read from Kafka.")
+	c.groupPaused = ofPartition("paused", "1 while an operator has paused the partition.")
 	c.running = ofPartition("running_calls", "Calls in progress.")
-	c.waiting = ofPartition("waiting_keys", "Keys with a record in a retry or hold topic.")
-	c.held = ofPartition("held_records", "Unfinished records in the hold topic.")
 	c.buffers = ofPartition("buffered_bytes", "Memory counted against the byte budget.")
+	c.waiting = ofPartition("waiting_keys", "Keys that wait for a retry, a replay, an operator or their held records.")
+	c.parked = ofPartition("parked_keys", "Keys that wait until a dead letter is replayed or skipped.")
+	c.held = ofPartition("held_records", "Unfinished records in the hold topic.")
+	c.lag = ofPartition("lag_offsets", "The source's end less the group's commit.")
+	c.runnable = ofPartition("runnable_records", "Unfinished records that could run now, given the capacity.")
+	c.notDue = ofPartition("not_due_records", "Retries and delayed or scheduled records that wait for their time.")
+	c.oldestUnfinished = ofPartition("oldest_unfinished_timestamp_seconds", "When the oldest unfinished record was written or came due.")
+	c.oldestRunnable = ofPartition("oldest_runnable_timestamp_seconds", "The same, of source records that have not failed.")
 	return c
 }
 
@@ -91,43 +66,69 @@ func (c *collector) Describe(ch chan<- *prometheus.Desc) {
 	}
 }
 
-func (c *collector) Collect(ch chan<- prometheus.Metric) {
-	counter := func(d *prometheus.Desc, n int64, labels ...string) {
-		ch <- prometheus.MustNewConstMetric(d, prometheus.CounterValue, float64(n), labels...)
-	}
-	gauge := func(d *prometheus.Desc, n int, labels ...string) {
-		ch <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(n), labels...)
-	}
-	s := c.worker.Stats()
-	gauge(c.joined, one(s.Joined))
-	counter(c.checkpoints, s.Checkpoints, "ok")
-	counter(c.checkpoints, s.FailedCheckpoints, "failed")
-	for i, r := range s.Routes {
-		counter(c.records, r.Succeeded, r.Topic, "succeeded")
-		counter(c.records, r.Skipped, r.Topic, "skipped")
-		counter(c.records, r.Shed, r.Topic, "shed")
-		counter(c.records, r.Scheduled, r.Topic, "scheduled")
-		counter(c.records, r.Retried, r.Topic, "retried")
-		counter(c.records, r.DeadLettered, r.Topic, "dead_lettered")
-		counter(c.records, r.Held, r.Topic, "held")
-		counter(c.expired, r.Expired, r.Topic)
-		counter(c.junk, r.Junk, r.Topic)
-		gauge(c.paused, one(r.Paused), r.Topic)
-		gauge(c.outage, one(r.Outage), r.Topic)
-		gauge(c.fuse, one(r.FuseBlown), r.Topic)
-		totals := c.worker.routes[i].tally()
-		ch <- totals.durations.metric(c.durations, r.Topic)
+// A scrape takes the samples of one collection.
+type scrape chan<- prometheus.Metric
 
+func (s scrape) counter(d *prometheus.Desc, n int64, labels ...string) {
+	s <- prometheus.MustNewConstMetric(d, prometheus.CounterValue, float64(n), labels...)
+}
+
+func (s scrape) gauge(d *prometheus.Desc, n int, labels ...string) {
+	s <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(n), labels...)
+}
+
+// moment leaves out the zero time.
+func (s scrape) moment(d *prometheus.Desc, t time.Time, labels ...string) {
+	if !t.IsZero() {
+		s <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, float64(t.UnixMilli())/1000, labels...)
+	}
+}
+
+func (c *collector) Collect(ch chan<- prometheus.Metric) {
+	out, s := scrape(ch), c.worker.Stats()
+	out.gauge(c.joined, one(s.Joined))
+	out.counter(c.checkpoints, s.Checkpoints, "ok")
+	out.counter(c.checkpoints, s.FailedCheckpoints, "failed")
+	out.moment(c.lastCheckpoint, s.LastCheckpoint)
+	out.counter(c.rebalances, s.Assignments, "assigned")
+	out.counter(c.rebalances, s.Revocations, "revoked")
+	out.counter(c.rebalances, s.Losses, "lost")
+	for i, r := range s.Routes {
+		for outcome, n := range map[string]int64{
+			"succeeded": r.Succeeded, "skipped": r.Skipped, "shed": r.Shed, "scheduled": r.Scheduled,
+			"retried": r.Retried, "dead_lettered": r.DeadLettered, "held": r.Held, "replayed": r.Replayed,
+		} {
+			out.counter(c.records, n, r.Topic, outcome)
+		}
+		out.counter(c.expired, r.Expired, r.Topic)
+		out.counter(c.junk, r.Junk, r.Topic)
+		out.counter(c.outages, r.Outages, r.Topic)
+		out.gauge(c.paused, one(r.Paused), r.Topic)
+		out.gauge(c.outage, one(r.Outage), r.Topic)
+		out.gauge(c.fuse, one(r.FuseBlown), r.Topic)
+		totals := c.worker.routes[i].tally()
+		out <- totals.durations.metric(&durationBounds, c.durations, r.Topic)
+		out <- totals.latencies.metric(&latencyBounds, c.latencies, r.Topic)
 		for _, p := range r.Partitions {
-			labels := []string{r.Topic, strconv.Itoa(int(p.Partition))}
-			gauge(c.halted, one(p.Halted != ""), labels...)
-			gauge(c.recovering, one(p.Recovering), labels...)
-			gauge(c.running, p.Running, labels...)
-			gauge(c.waiting, p.WaitingKeys, labels...)
-			gauge(c.held, p.HeldRecords, labels...)
-			gauge(c.buffers, p.BufferedBytes, labels...)
+			c.collectPartition(out, p, r.Topic, strconv.Itoa(int(p.Partition)))
 		}
 	}
+}
+
+func (c *collector) collectPartition(out scrape, p PartitionStats, labels ...string) {
+	out.gauge(c.halted, one(p.Halted != ""), labels...)
+	out.gauge(c.recovering, one(p.Recovering), labels...)
+	out.gauge(c.groupPaused, one(p.Paused), labels...)
+	out.gauge(c.running, p.Running, labels...)
+	out.gauge(c.buffers, p.BufferedBytes, labels...)
+	out.gauge(c.waiting, p.WaitingKeys, labels...)
+	out.gauge(c.parked, p.ParkedKeys, labels...)
+	out.gauge(c.held, p.HeldRecords, labels...)
+	out.gauge(c.lag, int(p.Lag), labels...)
+	out.gauge(c.runnable, int(p.Runnable), labels...)
+	out.gauge(c.notDue, int(p.NotDue), labels...)
+	out.moment(c.oldestUnfinished, p.OldestUnfinished, labels...)
+	out.moment(c.oldestRunnable, p.OldestRunnable, labels...)
 }
 
 func one(b bool) int {

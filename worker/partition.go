@@ -160,3 +160,16 @@ func (p *partition) stats() PartitionStats {
 	defer p.mu.Unlock()
 	return PartitionStats{Partition: p.number, Recovering: p.obstacle == "", Halted: p.obstacle, Committed: -1}
 }
+
+// halted returns the cause and the cure if the partition has halted.
+func (p *partition) halted() string {
+	if t := p.tenure.Load(); t != nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if err := t.halt(); err != nil {
+			return err.Error()
+		}
+		return ""
+	}
+	return p.stats().Halted
+}

@@ -107,7 +107,11 @@ func (t *tenure) readFailed(log core.Log, err error) {
 func (t *tenure) cursor(log core.Log) *kafka.Cursor {
 	c := t.cursors[log]
 	if c == nil {
-		c = t.partition.member.cluster.Open(t.topics[log].name, t.topics[log].id, t.partition.number, func() {
+		topic := t.topics[log]
+		if log == core.Lookout {
+			topic = t.topics[core.Control]
+		}
+		c = t.partition.member.cluster.Open(topic.name, topic.id, t.partition.number, func() {
 			t.arrived.Store(true)
 			kafka.Signal(t.wake)
 		})

@@ -16,18 +16,19 @@ const overrunInterval = 30 * time.Second
 
 // standing is the part of a tenure that says how it is doing.
 type standing struct {
-	began     time.Time
-	renewed   time.Time // when all its logs were last committed
-	committed int64
-	refused   error // why the broker will not take its checkpoint
+	began              time.Time
+	renewed            time.Time // when all its logs were last committed
+	committed          int64     // by this tenure, or -1
+	resumed, sourceEnd int64     // the source offset that it began at, and the last end listed
+	refused            error     // why the broker will not take its checkpoint
 
-	durations histogram // since the last publish
-	published Counts
+	durations, latencies histogram // since the last publish
+	published            Counts
 
-	notices       *kafka.Throttled
-	halted        bool // as last logged
-	slowRecovery  bool
-	overrunLogged time.Time
+	notices        *kafka.Throttled
+	halted, paused bool // as last logged
+	slowRecovery   bool
+	overrunLogged  time.Time
 }
 
 // halt returns why the tenure starts no call, or nil.
@@ -39,6 +40,16 @@ func (t *tenure) report() {
 	for _, notice := range t.state.Notices() {
 		t.notices.Log(slog.LevelError, "partition needs attention", slog.String("notice", notice))
 	}
+	if t.state.ResumeSeen() {
+		t.route.fuse.reset(t.route.wake)
+	}
+	if paused := t.state.Paused(); paused != t.paused {
+		if t.paused = paused; paused {
+			log.Warn("partition paused by an operator; only replays run until keyrail resume")
+		} else {
+			log.Info("partition resumed")
+		}
+	}
 	if cause := t.halt(); (cause != nil) != t.halted {
 		if t.halted = cause != nil; t.halted {
 			log.Error("partition halted", "cause", cause.Error())
@@ -48,12 +59,20 @@ func (t *tenure) report() {
 	}
 }
 
+// succeeded notes the latency of a call that has succeeded at a Unix time. A
+// replay's would be the operator's.
+func (t *tenure) succeeded(c *core.Call, millis int64) {
+	if since := max(c.Timestamp, c.Due); since > 0 && c.Replays() == 0 {
+		t.latencies.observe(&latencyBounds, time.Duration(max(millis-since, 0))*time.Millisecond)
+	}
+}
+
 // publish adds to the route's totals what has happened since it last did.
 func (t *tenure) publish() core.Status {
 	status := t.state.Status()
-	news := tally{Counts(status.Counts), t.durations}
+	news := tally{Counts(status.Counts), t.durations, t.latencies}
 	news.add(t.published, -1)
-	t.published, t.durations = Counts(status.Counts), histogram{}
+	t.published, t.durations, t.latencies = Counts(status.Counts), histogram{}, histogram{}
 	t.route.count(&news)
 	return status
 }
@@ -61,15 +80,22 @@ func (t *tenure) publish() core.Status {
 func (t *tenure) stats() PartitionStats {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	status := t.publish()
+	status, load := t.publish(), t.state.Load(time.Now(), t.sourceEnd)
 	s := PartitionStats{
-		Partition:     t.partition.number,
-		Recovering:    status.Recovering || t.phase == gone && t.partition.ctx.Err() == nil,
-		Committed:     t.committed,
-		Running:       status.Running,
-		WaitingKeys:   status.WaitingKeys,
-		HeldRecords:   status.HeldRecords,
-		BufferedBytes: status.BufferedBytes,
+		Partition:        t.partition.number,
+		Recovering:       status.Recovering || t.phase == gone && t.partition.ctx.Err() == nil,
+		Committed:        t.committed,
+		Lag:              max(t.sourceEnd-max(t.committed, t.resumed), 0),
+		Runnable:         load.Runnable,
+		NotDue:           load.NotDue,
+		OldestUnfinished: load.Oldest,
+		OldestRunnable:   load.OldestRunnable,
+		Running:          status.Running,
+		WaitingKeys:      status.WaitingKeys,
+		ParkedKeys:       status.ParkedKeys,
+		Paused:           status.Paused,
+		HeldRecords:      status.HeldRecords,
+		BufferedBytes:    status.BufferedBytes,
 	}
 	if err := t.halt(); err != nil {
 		s.Halted = err.Error()

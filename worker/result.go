@@ -40,7 +40,7 @@ func (r *route) screen(record *Record, now time.Time) (f *failure) {
 	if since.IsZero() {
 		since = record.Timestamp
 	}
-	if r.MaxAge > 0 && since.UnixMilli() > 0 && now.Sub(since) > r.MaxAge {
+	if r.MaxAge > 0 && record.Replays == 0 && since.UnixMilli() > 0 && now.Sub(since) > r.MaxAge {
 		return tooOld
 	}
 	return nil

@@ -32,6 +32,7 @@ type route struct {
 	failures *kafka.Throttled
 	pool     *pool
 	paused   atomic.Bool
+	measured bool // metrics are wanted
 
 	// These are nil when not in use.
 	tracer  *tracer
@@ -56,7 +57,7 @@ type route struct {
 // A tally is what became of calls and records.
 type tally struct {
 	Counts
-	durations histogram
+	durations, latencies histogram
 }
 
 func newRoute(cfg *Config, settings Route, shared *pool) *route {
@@ -65,6 +66,7 @@ func newRoute(cfg *Config, settings Route, shared *pool) *route {
 		Route:     settings,
 		sides:     settings.plan(cfg),
 		failures:  kafka.Throttle(log, failuresPerSecond),
+		measured:  cfg.Registerer != nil,
 		preparing: make(chan struct{}, 1),
 		left:      map[int32]<-chan struct{}{},
 	}
@@ -147,6 +149,7 @@ func (r *route) coreConfig(partition int32) core.Config {
 		Tiers:        r.sides.Hold,
 		DLQ:          r.sides.DLQ,
 		SkipFailed:   r.SkipFailed,
+		Park:         r.Park,
 		AtMostOnce:   r.AtMostOnce,
 		Delay:        r.Delay,
 		Timers:       r.sides.Timers,
@@ -218,6 +221,7 @@ func (r *route) count(news *tally) {
 	defer r.mu.Unlock()
 	r.totals.add(news.Counts, 1)
 	r.totals.durations.merge(&news.durations)
+	r.totals.latencies.merge(&news.latencies)
 }
 
 // tally returns the totals as of the last call of stats.
@@ -229,6 +233,9 @@ func (r *route) tally() tally {
 
 func (r *route) stats() RouteStats {
 	s := RouteStats{Topic: r.Topic, Paused: r.paused.Load(), Outage: r.guard.isDown(), FuseBlown: r.fuse.isBlown()}
+	if r.guard != nil {
+		s.Outages = r.guard.outages.Load()
+	}
 	for _, p := range r.partitions() {
 		s.Partitions = append(s.Partitions, p.stats())
 	}

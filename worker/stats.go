@@ -1,5 +1,7 @@
 package worker
 
+import "time"
+
 // Stats is a worker's state at one moment, and its counts since it started.
 type Stats struct {
 	Counts // of all routes
@@ -9,7 +11,11 @@ type Stats struct {
 	Joined            bool
 	Checkpoints       int64
 	FailedCheckpoints int64
-	Routes            []RouteStats // in the order of Config.Routes
+	LastCheckpoint    time.Time // zero until one has succeeded
+	// The times that partitions were assigned to, revoked from and lost by it.
+	Assignments, Revocations, Losses int64
+
+	Routes []RouteStats // in the order of Config.Routes
 }
 
 // Counts says what became of records. A record that is repeated after a crash
@@ -22,6 +28,7 @@ type Counts struct {
 	DeadLettered int64
 	Held         int64 // copied to the hold topic, behind a waiting record
 	Scheduled    int64 // set aside until a due time, by a header or by Defer
+	Replayed     int64 // dead letters that an operator has sent back
 
 	Expired int64 // source offsets that retention deleted before they were read
 	Junk    int64 // side-topic records that keyrail did not write
@@ -33,7 +40,8 @@ type RouteStats struct {
 	Counts
 
 	Paused     bool
-	Outage     bool // the route is only probing
+	Outage     bool  // the route is only probing
+	Outages    int64 // that lasted long enough to be logged
 	FuseBlown  bool
 	Partitions []PartitionStats // those assigned to this worker, in order
 }
@@ -46,11 +54,24 @@ type PartitionStats struct {
 	Recovering bool
 	// Halted is the cause and the cure if the partition has halted.
 	Halted string
+	// Paused says that an operator has paused the partition for the whole group.
+	Paused bool
 	// Committed is the source offset of this worker's last checkpoint, or -1.
 	Committed int64
+	// Lag is the source's end, as of the last second, less the group's commit.
+	Lag int64
+
+	// Runnable records could run now, given the capacity, and NotDue ones wait
+	// for their time. Offsets that are yet to be read count as records.
+	Runnable, NotDue int64
+	// OldestUnfinished is when the oldest unfinished record was written or came
+	// due. OldestRunnable counts only source records that have not failed. Each
+	// is zero if there is none.
+	OldestUnfinished, OldestRunnable time.Time
 
 	Running       int // calls in progress
-	WaitingKeys   int // keys with a record in a tier or in the hold topic
+	WaitingKeys   int // keys that wait for a retry, a replay, an operator or their held records
+	ParkedKeys    int // of those, the keys that wait for an operator
 	HeldRecords   int // unfinished records in the hold topic
 	BufferedBytes int // counted against Config.MaxBufferedBytes
 }
@@ -61,6 +82,7 @@ func (c *Counts) add(d Counts, times int64) {
 	c.Skipped += times * d.Skipped
 	c.Shed += times * d.Shed
 	c.Scheduled += times * d.Scheduled
+	c.Replayed += times * d.Replayed
 	c.Retried += times * d.Retried
 	c.DeadLettered += times * d.DeadLettered
 	c.Held += times * d.Held

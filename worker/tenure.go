@@ -65,6 +65,8 @@ func newTenure(p *partition, stored map[core.Log]core.Stored) *tenure {
 		reader:   reader{cursors: map[core.Log]*kafka.Cursor{}, share: p.limits.Bytes},
 		standing: standing{began: time.Now(), committed: -1, notices: kafka.Throttle(p.log, failuresPerSecond)},
 	}
+	source := stored[core.Source]
+	t.resumed, t.sourceEnd = max(source.Committed, source.Start), source.End
 	t.seat = kafka.Seat{Owner: t, Names: r.sides.Names, Partition: p.number, Plain: !r.sides.DLQ && r.outlets == nil}
 	t.ctx, t.cancelCalls = context.WithCancel(p.member.ctx)
 	t.timer = time.AfterFunc(time.Hour, func() { kafka.Signal(t.wake) })
@@ -103,7 +105,8 @@ func (t *tenure) offer(now time.Time) {
 
 func (t *tenure) mayCall(now time.Time) bool {
 	return t.phase == serving && t.unreadable == nil && t.refused == nil &&
-		t.partition.member.group.Leased(now) && !t.route.paused.Load() && !t.route.fuse.isBlown()
+		t.partition.member.group.Leased(now) && !t.route.paused.Load() &&
+		(!t.route.fuse.isBlown() || t.state.Paused()) // which lets only replays run
 }
 
 // step moves the state as far as it can go, and returns a call to start if one

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/keyrail/keyrail/retrytopics/admin"
 )
@@ -78,12 +79,25 @@ func (w *Worker) Plans() []admin.Plan {
 	return plans
 }
 
+// Alive is for a liveness probe. It reports false only if the worker's own loop,
+// which visits each partition every second, has been stuck for a minute. No
+// broker and no handler can bring that about, since a restart would cure neither.
+// It never blocks.
+func (w *Worker) Alive() bool {
+	if m := w.member.Load(); m != nil {
+		beat := m.beat.Load()
+		return beat == nil || time.Since(*beat) < time.Minute
+	}
+	return true
+}
+
 // Stats may be called at any time, from any goroutine.
 func (w *Worker) Stats() Stats {
 	var s Stats
 	if m := w.member.Load(); m != nil {
 		s.Joined = m.group.Joined()
-		s.Checkpoints, s.FailedCheckpoints = m.checkpointer.Counts()
+		s.Checkpoints, s.FailedCheckpoints, s.LastCheckpoint = m.checkpointer.Counts()
+		s.Assignments, s.Revocations, s.Losses = m.assignments.Load(), m.revocations.Load(), m.losses.Load()
 	}
 	for _, r := range w.routes {
 		rs := r.stats()

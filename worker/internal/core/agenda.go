@@ -155,7 +155,7 @@ func (p *Partition) join(c *Call, now time.Time) {
 	}
 	k := p.keyFor(p.idOf(&c.Record))
 	c.key = k
-	if k.fresh.push(c); k.diverts() {
+	if k.fresh.push(c); p.diverts(k) {
 		p.divertQueue(k, now)
 	}
 	p.settle(k)

@@ -10,7 +10,7 @@ import "math"
 func (p *Partition) Follow(c *Call) *Call {
 	k, next := c.key, c.next
 	switch {
-	case k == nil || p.halt != nil || k.heads > 0:
+	case k == nil || p.halt != nil || k.stopped():
 		return nil
 	case p.cfg.AtMostOnce: // which must never withdraw what a handler has seen
 		return nil
@@ -31,10 +31,10 @@ func (p *Partition) Follow(c *Call) *Call {
 
 // Withdraw takes back a call that counts as not made.
 func (p *Partition) Withdraw(c *Call) {
-	p.running--
-	c.running = false
-	if p.leave(c); c.key == nil || c.key.current == c {
+	p.stopRunning(c)
+	if p.leave(c); c.key == nil || c.key.current == c || c.log == Control {
 		p.ready.push(c, 1)
+		p.giveWay(c)
 	}
 }
 

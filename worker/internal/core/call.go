@@ -19,7 +19,7 @@ type Call struct {
 	next    *Call                // in the one queue that it is in
 
 	log   Log          // where it was read
-	tier  *tier        // if that was a tier or a timer log
+	tier  *tier        // if that was a tier, a timer log or the control log
 	slot  offsets.Slot // unless that was the hold topic
 	held  int64        // its offset, if that was the hold topic
 	bytes int
@@ -36,6 +36,14 @@ func (c *Call) Attempt() int {
 		return 1
 	}
 	return c.failure.Attempts + 1
+}
+
+// Replays returns how often an operator has replayed c's record.
+func (c *Call) Replays() int {
+	if c.failure == nil {
+		return 0
+	}
+	return c.failure.Replays
 }
 
 // callPool recycles calls, and lists them for the few jobs that visit all.
@@ -76,6 +84,14 @@ func (q *queue) push(c *Call) {
 		q.tail.next = c
 	}
 	q.tail = c
+	q.len++
+}
+
+func (q *queue) pushFront(c *Call) {
+	if q.head == nil {
+		q.tail = c
+	}
+	q.head, c.next = c, q.head
 	q.len++
 }
 

@@ -125,8 +125,11 @@ func (p *Partition) Snapshot(now time.Time, renew bool) *Checkpoint {
 func (p *Partition) commits() []Commit {
 	o := &p.outbox
 	shared := offsets.Commit{Checkpoint: o.number, Holding: len(p.hold.keys) > 0}
+	shared.Paused, shared.Still = p.Paused(), p.Paused() && p.running == p.control.running
 	for t := range p.timed {
 		switch {
+		case t.log == Control:
+			shared.Replaying = !t.tracker.FinishedBelow(0)
 		case t.tracker.FinishedBelow(t.end) && !slices.ContainsFunc(o.writes, func(w Write) bool { return w.Log == t.log }):
 		case t.log.isTimer():
 			shared.Timing = true
@@ -194,16 +197,22 @@ func (p *Partition) Mark() Mark {
 }
 
 // SideEnd gives the high watermark of a configured side log, as listed after a
-// mark. It counts only if no checkpoint has been in flight since: then all that
-// the partition does not know of below it was aborted, or is junk.
-func (p *Partition) SideEnd(since Mark, log Log, end int64) {
+// mark. For a log that the partition writes, it counts only if no checkpoint has
+// been in flight since: then all that the partition does not know of below it
+// was aborted, or is junk. It reports whether there is more to read.
+func (p *Partition) SideEnd(since Mark, log Log, end int64) (more bool) {
 	switch {
+	case p.halt != nil:
+	case log == Control:
+		more, p.control.listed = end > p.control.listed, max(p.control.listed, end)
 	case !since.quiet || since != p.Mark():
 	case log == Hold:
 		p.hold.end = max(p.hold.end, end)
 	case end > p.tier(log).end:
-		p.tier(log).end, p.hungry = end, true
+		more, p.tier(log).end = true, end
 	}
+	p.hungry = p.hungry || more
+	return more
 }
 
 // dropDrainedTiers forgets the retired tiers that are committed to their end,

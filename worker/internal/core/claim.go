@@ -23,7 +23,7 @@ func (p *Partition) sourceProgress() offsets.Progress {
 		return offsets.Progress{Next: claim.sent}
 	default:
 		for _, c := range p.calls.all {
-			if i, ok := slices.BinarySearch(progress.Holes, c.Offset); ok && (c.running || c.failure != nil) {
+			if i, ok := slices.BinarySearch(progress.Holes, c.Offset); ok && c.log == Source && (c.running || c.failure != nil) {
 				progress.Holes = slices.Delete(progress.Holes, i, i+1)
 			}
 		}

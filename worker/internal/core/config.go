@@ -4,9 +4,9 @@
 // takes events and the time and returns what to do. Nothing in it is safe for
 // concurrent use.
 //
-// A key's pending records always stand in this order: its head, a failed
-// record in a tier; its held records, in the hold topic; its records in the
-// source. Every change keeps that order both in memory and in any snapshot.
+// A key's pending records always stand in this order: its replays, in the
+// control topic; its head, a failed record in a tier; its held records, in the
+// hold topic; its records in the source. Every change keeps that order both in memory and in any snapshot.
 package core
 
 import (
@@ -25,6 +25,8 @@ const (
 	Hold
 	DLQ
 	Output // any that a handler writes to
+	Control
+	Lookout // a second reading of Control, which is not committed
 
 	firstTimer Log = -16
 )
@@ -55,6 +57,8 @@ func (l Log) Topic(names retrytopics.Names) string {
 		return names.Hold()
 	case DLQ:
 		return names.DLQ()
+	case Control, Lookout:
+		return names.Control()
 	}
 	if l.isTimer() {
 		return names.Timer(l.delay())
@@ -82,9 +86,11 @@ type Config struct {
 	// Tiers says that the tier and hold topics exist. Without them, and always
 	// under OrderPartition, failed records wait in memory.
 	Tiers bool
-	// DLQ says that the dead-letter topic exists. Without it, a record that
-	// cannot succeed is skipped if SkipFailed is set, or halts the partition.
+	// DLQ says that the dead-letter and control topics exist. Without them, a record
+	// that cannot succeed is skipped if SkipFailed is set, or halts the partition.
 	DLQ, SkipFailed bool
+	// Park makes a dead letter's key wait for an operator. It needs Tiers and OrderKey.
+	Park bool
 	// AtMostOnce commits records before they are called. It needs a Schedule
 	// with no retry.
 	AtMostOnce bool
@@ -118,7 +124,8 @@ type Limits struct {
 // Each use of memory has a reserve of its own, and an empty reserve admits one
 // record of any size. Source records can wait for held ones and those for a
 // tier's, so a shared reserve could fill with records that cannot run.
-func (l Limits) sourceBytes() int { return l.Bytes / 2 }
+func (l Limits) sourceBytes() int { return l.Bytes / 16 * 7 }
+func (l Limits) replayBytes() int { return l.Bytes / 16 }
 func (l Limits) writeBytes() int  { return l.Bytes / 4 }
 func (l Limits) tierBytes() int   { return l.Bytes / 8 }
 func (l Limits) holdBytes() int   { return l.Bytes / 8 }

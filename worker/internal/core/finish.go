@@ -51,8 +51,7 @@ const maxWait = 100 * 365 * 24 * time.Hour
 // Finish takes the outcome of a call from Next. It returns what became of the
 // record and, for a retry, the wait.
 func (p *Partition) Finish(c *Call, o Outcome, now time.Time) (Fate, time.Duration) {
-	p.running--
-	c.running = false
+	p.stopRunning(c)
 	switch o.Verdict {
 	case Succeeded:
 		p.counts.Succeeded++
@@ -74,8 +73,17 @@ func (p *Partition) Finish(c *Call, o Outcome, now time.Time) (Fate, time.Durati
 	default:
 		return p.fail(c, o, now)
 	}
+	if c.log == Control && c.key != nil {
+		p.unpark(c.key, &c.Record, now)
+	}
 	p.done(c)
 	return Done, 0
+}
+
+func (p *Partition) stopRunning(c *Call) {
+	p.running--
+	p.control.running -= count(c.log == Control)
+	c.running = false
 }
 
 // done finishes a record and lets its key go on.
@@ -95,6 +103,10 @@ func (p *Partition) retire(c *Call) *key {
 	case c.log == Hold:
 		p.finishHeld(c)
 		p.stirred = true
+	case c.log == Control:
+		p.finishReplay(c)
+		p.stirred = true
+		return k
 	default:
 		p.finishTier(c)
 		p.stirred = true
@@ -139,9 +151,10 @@ func (p *Partition) fail(c *Call, o Outcome, now time.Time) (Fate, time.Duration
 		// source be read on, to a key that may show the dependency to be up.
 		to = p.shortestTier()
 	}
-	if to == nil {
+	if to == nil || c.log == Control {
 		p.timers.push(c)
 		p.wakeBy(f.Due)
+		p.giveWay(c)
 	} else if !p.moveToTier(c, to, now) {
 		return Unfinished, 0
 	}
@@ -188,7 +201,13 @@ func (p *Partition) giveUp(c *Call, now time.Time) Fate {
 			return Unfinished
 		}
 		p.counts.DeadLettered++
-		p.done(c)
+		// A replay parks nothing anew: its key may have a head, which a tier
+		// cannot keep for as long as an operator takes.
+		if p.cfg.Park && c.log != Control && p.keyed(&c.Record) {
+			p.park(c, now)
+		} else {
+			p.done(c)
+		}
 		return DeadLettered
 	case p.cfg.SkipFailed:
 		p.counts.Skipped++
@@ -196,6 +215,7 @@ func (p *Partition) giveUp(c *Call, now time.Time) Fate {
 		return GivenUp
 	}
 	p.Halt(fmt.Errorf("the record at offset %d cannot succeed and the route has no dead-letter topic; "+
-		"fix the handler and restart the worker, give the route a dead-letter topic, or set SkipFailed", c.Offset))
+		"fix the handler and restart the worker, give the route a dead-letter topic, set SkipFailed, "+
+		"or stop the group and pass over the record with keyrail seek --skip", c.Offset))
 	return Unfinished
 }

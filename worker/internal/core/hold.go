@@ -15,6 +15,7 @@ type hold struct {
 	end      int64  // no acknowledged record lies at or past it
 	keys     []*key // those that are holding
 	draining int    // of them, those with no head
+	parked   int    // and those that are parked
 	held     int
 	bytes    int   // of the records read back
 	junkEnd  int64 // junk below it has been reported
@@ -54,7 +55,7 @@ func (p *Partition) trackBacklog(k *key) {
 		h.keys, k.index = h.keys[:len(h.keys)-1], 0
 		h.setHeld(k, 0)
 	}
-	draining := holding && k.heads == 0
+	draining := holding && !k.stopped()
 	h.draining += count(draining) - count(k.draining)
 	k.draining = draining
 	if draining && k.unread() && k.ride == notRiding && !p.recovering && k.loadedBytes <= p.quota()/2 {
@@ -75,10 +76,14 @@ func (p *Partition) quota() int {
 	return max(reserve/max(p.hold.draining, 2), min(reserve/4, 16<<10))
 }
 
-// commitOffset returns an offset below which no held record is unfinished.
+// commitOffset returns an offset below which no held record is unfinished and
+// no park marker is in force.
 func (h *hold) commitOffset() int64 {
 	low := h.end
 	for _, k := range h.keys {
+		if k.parked() {
+			low = min(low, k.detour.parkedAt)
+		}
 		switch {
 		case k.current != nil && k.current.log == Hold:
 			low = min(low, k.current.held)
@@ -94,11 +99,14 @@ func (h *hold) commitOffset() int64 {
 // writeHeld copies a source record to the end of its key's backlog. It reports
 // false if it cannot, which halts the partition.
 func (p *Partition) writeHeld(k *key, r *Record, spent *retrytopics.Failure, now time.Time) bool {
+	if spent != nil {
+		spent.Due = time.Time{} // it has passed
+	}
 	if !p.writeCopy(Hold, r, spent, now) {
 		return false
 	}
 	p.outbox.writes[len(p.outbox.writes)-1].key = k
-	p.outbox.hurried = p.outbox.hurried || k.heads == 0
+	p.outbox.hurried = p.outbox.hurried || !k.stopped()
 	k.unacked++
 	p.hold.setHeld(k, k.held+1)
 	p.counts.Held++

@@ -38,6 +38,8 @@ type key struct {
 	// memory. There is more than one only after a seek or a change of order.
 	heads, headsRead int32
 
+	detour *detour // nil unless it is parked or has replays
+
 	backlog
 	waiting  bool // counted in Partition.waitingKeys
 	nextFree *key
@@ -45,15 +47,18 @@ type key struct {
 
 // holding reports whether the key has unfinished records in the hold topic.
 func (k *key) holding() bool {
-	return k.unacked > 0 || k.unread() || k.loaded.len > 0 || k.current != nil && k.current.log == Hold
+	return k.unacked > 0 || k.unread() || k.loaded.len > 0 || k.current != nil && k.current.log == Hold || k.parked()
 }
+
+// stopped reports whether something stands ahead of the key's held records.
+func (k *key) stopped() bool { return k.heads > 0 || k.detour != nil }
 
 // diverts reports whether the key's source records belong in the hold topic.
 // They never do behind an unfinished source record: after a crash, the hold
 // topic runs first.
-func (k *key) diverts() bool {
+func (p *Partition) diverts(k *key) bool {
 	if k.current == nil {
-		return k.heads > 0 || k.held > shortBacklog
+		return k.stopped() && p.cfg.usesTiers() || k.held > shortBacklog
 	}
 	return k.current.log != Source && !k.current.log.isTimer() && k.held > shortBacklog
 }
@@ -65,6 +70,8 @@ func (k *key) pick() *Call {
 		return k.fresh.pop()
 	case k.loaded.len > 0 && k.loaded.head.running:
 		return k.loaded.pop()
+	case k.detour != nil:
+		return nil
 	case k.due.len > 0 || k.heads > 0:
 		return k.due.pop()
 	case k.holding():
@@ -111,12 +118,18 @@ func (p *Partition) newKey(id keyID) *key {
 // settle follows every change to a key: it readies the key's next record,
 // updates the counts and forgets a key with nothing left.
 func (p *Partition) settle(k *key) {
+	if k.detour != nil && k.detour.over() {
+		k.detour = nil
+	}
 	if k.current == nil {
 		if k.current = k.pick(); k.current != nil && !k.current.running {
 			p.ready.push(k.current, 1+k.loaded.len+k.fresh.len)
 		}
 	}
-	if waiting := k.heads > 0 || k.holding(); waiting || k.waiting {
+	if k.detour != nil {
+		p.startReplay(k)
+	}
+	if waiting := k.stopped() || k.holding(); waiting || k.waiting {
 		p.waitingKeys += count(waiting) - count(k.waiting)
 		k.waiting = waiting
 		p.trackBacklog(k)

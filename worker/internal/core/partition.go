@@ -15,10 +15,11 @@ type Partition struct {
 	cfg    Config
 	limits Limits
 
-	source source
-	tiers  []*tier // shortest first
-	hold   hold
-	agenda agenda
+	source  source
+	tiers   []*tier // shortest first
+	hold    hold
+	agenda  agenda
+	control control
 
 	keys        map[keyID]*key
 	freeKey     *key
@@ -42,16 +43,16 @@ type Partition struct {
 
 // Counts says what became of a partition's records.
 type Counts struct {
-	Succeeded, Skipped, Shed, Retried, DeadLettered, Held, Scheduled, Expired, Junk int64
+	Succeeded, Skipped, Shed, Retried, DeadLettered, Held, Scheduled, Replayed, Expired, Junk int64
 }
 
 // Status is a partition's state at one moment.
 type Status struct {
 	Counts
-	Running, WaitingKeys, HeldRecords, BufferedBytes int
+	Running, WaitingKeys, ParkedKeys, HeldRecords, BufferedBytes int
 	// Unrecovered is how many side-topic offsets recovery has yet to read.
-	Unrecovered int64
-	Recovering  bool
+	Unrecovered        int64
+	Recovering, Paused bool
 }
 
 // Status returns the partition's state.
@@ -60,11 +61,13 @@ func (p *Partition) Status() Status {
 		Counts:        p.counts,
 		Running:       p.running,
 		WaitingKeys:   p.waitingKeys,
+		ParkedKeys:    p.hold.parked,
+		Paused:        p.Paused(),
 		HeldRecords:   p.hold.held,
 		BufferedBytes: p.source.bytes + p.hold.bytes + p.agenda.bytes + p.outbox.bytes,
 		Recovering:    p.recovering && p.halt == nil,
 	}
-	for _, t := range p.tiers {
+	for t := range p.timed {
 		s.BufferedBytes += t.bytes
 	}
 	if s.Recovering {
@@ -137,6 +140,9 @@ func (p *Partition) appendSideReads(buf []Read) []Read {
 			buf = append(buf, Read{t.log, t.next, t.end})
 		}
 	}
+	if t := p.control.log; t != nil && t.end < p.control.listed {
+		buf = append(buf, Read{Lookout, t.end, p.control.listed})
+	}
 	if h := &p.hold; h.empty() && h.next < h.passEnd {
 		buf = append(buf, Read{Hold, h.next, h.passEnd})
 	}
@@ -147,6 +153,10 @@ func (p *Partition) appendSideReads(buf []Read) []Read {
 func (p *Partition) Feed(log Log, run Run) {
 	p.hungry = true
 	switch {
+	case log == Lookout:
+		if p.lookOut(run); p.recovering {
+			p.finishRecovery()
+		}
 	case p.recovering:
 		p.recoverFrom(log, run)
 	case log == Source:
@@ -161,8 +171,7 @@ func (p *Partition) Feed(log Log, run Run) {
 // Next returns a call of one of the given kinds to start now, or nil. With no
 // kinds it still does the work that needs no call.
 func (p *Partition) Next(now time.Time, kinds Kinds) *Call {
-	serial := p.serial()
-	if p.halt != nil || p.recovering || serial && p.running > 0 {
+	if p.halt != nil || p.recovering || p.serial() && p.running > 0 {
 		return nil
 	}
 	if p.stirred || !p.wakeAt.IsZero() && !now.Before(p.wakeAt) {
@@ -171,10 +180,29 @@ func (p *Partition) Next(now time.Time, kinds Kinds) *Call {
 	if len(p.agenda.waiting) > 0 {
 		p.keepAppointments(now)
 	}
-	var c *Call
+	c := p.choose(now, kinds)
+	for ; c != nil && c.overtaken(); c = p.choose(now, kinds) {
+		p.stepAside(c)
+	}
+	if c != nil {
+		c.Started, c.running, c.probe = now, true, kinds != AllKinds
+		p.running++
+		p.control.running += count(c.log == Control)
+	}
+	return c
+}
+
+// choose admits what it can of the source, and takes the call whose turn it is.
+func (p *Partition) choose(now time.Time, kinds Kinds) (c *Call) {
+	if p.onlyReplays() {
+		if kinds&Retries == 0 || p.halt != nil {
+			return nil
+		}
+		return p.ready.levels[replayLevel].pop()
+	}
 	// A serial partition takes turns between its source and its waiting keys.
 	p.source.turn = p.source.turn != (kinds != 0)
-	if others := p.ready.has(kinds); !serial || p.source.turn || !others {
+	if others := p.ready.has(kinds); !p.serial() || p.source.turn || !others {
 		c = p.admitSource(now, kinds&Untried != 0, others)
 	}
 	if c == nil && len(p.agenda.waiting) > 0 {
@@ -183,10 +211,6 @@ func (p *Partition) Next(now time.Time, kinds Kinds) *Call {
 	if c == nil && p.halt == nil {
 		c = p.ready.pop(kinds)
 	}
-	if c != nil {
-		c.Started, c.running, c.probe = now, true, kinds != AllKinds
-		p.running++
-	}
 	return c
 }
 
@@ -194,6 +218,12 @@ func (p *Partition) serial() bool { return p.cfg.Lookahead == 0 }
 
 func (p *Partition) advanceSides(now time.Time) {
 	p.wakeAt = time.Time{}
+	if p.control.rush {
+		p.rush(now)
+	}
+	if p.control.log != nil {
+		p.admitControl(now)
+	}
 	for _, t := range p.tiers {
 		p.admitTier(t, now)
 	}
@@ -212,7 +242,7 @@ func (p *Partition) advanceSides(now time.Time) {
 
 // comeDue readies a call that has waited in memory.
 func (p *Partition) comeDue(c *Call) {
-	if k := c.key; k != nil && k.current != c {
+	if k := c.key; k != nil && k.current != c && c.log != Control {
 		k.due.push(c)
 		p.settle(k)
 		return
@@ -230,8 +260,11 @@ func (p *Partition) wakeBy(t time.Time) {
 func (p *Partition) WakeAt() time.Time { return p.wakeAt }
 
 // Ready reports whether Next may have a further call to start. Unless the
-// partition is serial, it is sure to.
+// partition is serial or a replay has just arrived, it is sure to.
 func (p *Partition) Ready() bool {
+	if p.onlyReplays() {
+		return p.ready.levels[replayLevel].len > 0 && (p.running == 0 || !p.serial())
+	}
 	if p.serial() {
 		return p.running == 0 && (p.ready.has(AllKinds) || !p.source.empty())
 	}

@@ -16,22 +16,23 @@ const (
 const (
 	depthLevels = 4 // of keys with 1, 2-3, 4-7 and more records in memory
 	retryLevel  = depthLevels
+	replayLevel = retryLevel + 1
 	// One pick in this many goes to the call that has waited longest.
 	agedPick = 4
 )
 
-// ready holds the calls that could start now, at most one per key. Retries go
-// first, then the keys with the deepest queues, whose records can only run one
+// ready holds the calls that could start now, at most one per key and one of its
+// replays. Replays go first, then retries, then the keys with the deepest queues, whose records can only run one
 // after another and so decide when a backlog ends.
 type ready struct {
-	levels  [depthLevels + 1]queue
+	levels  [replayLevel + 1]queue
 	untried int
 	pushes  uint64
 	picks   uint64
 }
 
 func (r *ready) push(c *Call, depth int) {
-	level := retryLevel
+	level := retryLevel + count(c.log == Control)
 	if c.failure == nil {
 		level = min(bits.Len(uint(depth)), depthLevels) - 1
 		r.untried++
@@ -41,18 +42,20 @@ func (r *ready) push(c *Call, depth int) {
 	r.levels[level].push(c)
 }
 
+func (r *ready) retries() int { return r.levels[retryLevel].len + r.levels[replayLevel].len }
+
 func (r *ready) has(kinds Kinds) bool {
-	return kinds&Untried != 0 && r.untried > 0 || kinds&Retries != 0 && r.levels[retryLevel].len > 0
+	return kinds&Untried != 0 && r.untried > 0 || kinds&Retries != 0 && r.retries() > 0
 }
 
 // urgent reports whether any call ranks above a key's only record.
-func (r *ready) urgent() bool { return r.untried > r.levels[0].len || r.levels[retryLevel].len > 0 }
+func (r *ready) urgent() bool { return r.untried > r.levels[0].len || r.retries() > 0 }
 
 func (r *ready) pop(kinds Kinds) *Call {
 	if !r.has(kinds) {
 		return nil
 	}
-	low, high := 0, retryLevel
+	low, high := 0, replayLevel
 	if kinds&Untried == 0 {
 		low = retryLevel
 	}

@@ -25,17 +25,21 @@ type Stored struct {
 func (s Stored) commit() (offsets.Commit, error) { return offsets.Parse(s.Committed, s.Metadata) }
 
 // Logs returns the logs that Recover needs, given the commits known so far:
-// the source, the hold log, the tiers and any timer logs. Commits can name
+// the source, and any control log, hold log, tiers and timer logs. Commits can name
 // more tiers, so the caller asks again until it has them all.
 func Logs(cfg Config, stored map[Log]Stored) []Log {
+	logs := []Log{Source}
+	if cfg.DLQ {
+		logs = append(logs, Control)
+	}
 	if !cfg.usesTiers() {
-		return []Log{Source}
+		return logs
 	}
 	named, err := stored[Source].commit()
 	if err != nil {
 		named, _ = stored[Hold].commit()
 	}
-	logs := []Log{Source, Hold}
+	logs = append(logs, Hold)
 	for _, delay := range slices.Compact(slices.Sorted(slices.Values(append(cfg.Schedule.Tiers(), named.Tiers...)))) {
 		logs = append(logs, Tier(delay))
 	}
@@ -61,7 +65,7 @@ func Recover(cfg Config, limits Limits, stored map[Log]Stored) *Partition {
 
 func (p *Partition) restore(stored map[Log]Stored) error {
 	logs := Logs(p.cfg, stored)
-	if len(logs)-2-count(p.cfg.Timers)*len(timerDelays) > offsets.MaxTiers {
+	if len(logs)-2-count(p.cfg.DLQ)-count(p.cfg.Timers)*len(timerDelays) > offsets.MaxTiers {
 		return fmt.Errorf("more than %d tiers would be in use; run with the earlier retry schedule until its tiers have drained", offsets.MaxTiers)
 	}
 	p.outbox.topicIDs = map[Log][16]byte{}
@@ -79,6 +83,12 @@ func (p *Partition) restore(stored map[Log]Stored) error {
 	}
 	for _, log := range logs[1:] {
 		s := stored[log]
+		if log == Control {
+			if err := p.restoreControl(s, last); err != nil {
+				return err
+			}
+			continue
+		}
 		progress, err := p.sideProgress(log, s, last)
 		switch {
 		case err != nil:
@@ -123,16 +133,18 @@ func (p *Partition) restoreSource(stored map[Log]Stored) (*offsets.Commit, error
 		}
 	case c.TopicID != s.TopicID:
 		return nil, fmt.Errorf("the group's commit is for another topic named %s, deleted since or on another cluster; %s",
-			topic, p.resetCure("--to-earliest"))
+			topic, p.resetCure("earliest"))
 	case !p.cfg.usesTiers() && (c.Holding || len(c.Tiers) > 0):
 		return nil, errors.New("records are pending in retry topics that this route does not read; " +
 			"run it with its earlier order and side topics until no key is waiting")
+	case !p.cfg.DLQ && c.Replaying:
+		return nil, errors.New("replays are pending in a control topic that this route does not read; run it with its side topics until they have run")
 	case !p.cfg.Timers && c.Timing:
 		return nil, errors.New("records are pending in timer topics that this route does not read; set AllowDefer on it until they have run")
 	}
 	if c.Next > s.End {
 		return nil, fmt.Errorf("the group has committed offset %d of %s, which ends at %d; %s",
-			c.Next, topic, s.End, p.resetCure("--to-earliest or --to-latest"))
+			c.Next, topic, s.End, p.resetCure("earliest (or latest)"))
 	}
 	p.source.next = c.Offset()
 	p.source.tracker = offsets.NewTracker(c.Progress, p.cfg.MaxHoleBytes)
@@ -140,7 +152,7 @@ func (p *Partition) restoreSource(stored map[Log]Stored) (*offsets.Commit, error
 }
 
 func (p *Partition) resetCure(to string) string {
-	return fmt.Sprintf("stop the group, run kafka-consumer-groups --group %s --topic %s:%d --reset-offsets %s --execute, and start it again",
+	return fmt.Sprintf("stop the group, run keyrail seek --group %s --topic %s --partition %d --to %s, and start it again",
 		p.cfg.Names.Group, p.cfg.Names.Source, p.cfg.Partition, to)
 }
 
@@ -178,9 +190,9 @@ func (p *Partition) sideProgress(log Log, s Stored, last *offsets.Commit) (offse
 	default:
 		return c.Progress, nil
 	}
-	if log == Hold && last.Holding || log.isTimer() && last.Timing || slices.Contains(last.Tiers, time.Duration(log)) {
+	if log == Control || log == Hold && last.Holding || log.isTimer() && last.Timing || slices.Contains(last.Tiers, time.Duration(log)) {
 		return offsets.Progress{}, fmt.Errorf("records were pending in %s, but %s; to go on with what is left, %s",
-			topic, problem, p.resetCure("--to-current"))
+			topic, problem, p.resetCure("current"))
 	}
 	if err != nil && s.Committed >= 0 && s.Committed < s.End {
 		p.notice("ignoring the reset of %s to offset %d: all its records are finished", topic, s.Committed)
@@ -209,7 +221,7 @@ func (p *Partition) recoverFrom(log Log, run Run) {
 }
 
 func (p *Partition) recoverHead(t *tier, r *Record) {
-	if _, hole := slices.BinarySearch(t.recovered.Holes, r.Offset); !hole && r.Offset < t.recovered.Next || r.Offset >= t.end {
+	if t.recovered.Finished(r.Offset) || r.Offset >= t.end {
 		return
 	}
 	_, _, err := p.open(t.log, r)
@@ -230,10 +242,13 @@ func (p *Partition) recoverHeld(r *Record) {
 		return
 	}
 	k := p.keyFor(idOf(r.Key))
-	if release := block.Release; release == nil {
+	switch release := block.Release; {
+	case block.Park != nil:
+		p.setParked(k, *block.Park, r.Offset, r.Timestamp)
+	case release == nil:
 		k.extend(r.Offset)
 		p.hold.setHeld(k, k.held+1)
-	} else if k.unread() {
+	case k.unread():
 		k.next = max(k.next, min(release.Offset, k.end-1)+1)
 		p.hold.setHeld(k, release.Held)
 	}

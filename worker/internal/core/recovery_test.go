@@ -27,8 +27,8 @@ func TestEmptyPartitionGetsCommits(t *testing.T) {
 	f.restart()
 	f.wantCalls()
 	f.wantSettled()
-	if cp := f.Snapshot(f.now, true); cp == nil || len(cp.Commits) != 3 {
-		t.Errorf("a renewal is %+v, want commits of the source, the hold log and the tier", cp)
+	if cp := f.Snapshot(f.now, true); cp == nil || len(cp.Commits) != 4 {
+		t.Errorf("a renewal is %+v, want commits of the source, the control log, the hold log and the tier", cp)
 	}
 }
 
@@ -57,7 +57,7 @@ func TestSeekPastTheEndHalts(t *testing.T) {
 	f := waitingFixture(t)
 	f.reset(core.Source, 4)
 	f.restart()
-	f.wantHalt("offset 4 of t, which ends at 3", "--reset-offsets")
+	f.wantHalt("offset 4 of t, which ends at 3", "keyrail seek")
 }
 
 func TestResetOfEveryTopicToItsEndDropsPendingWorkAloud(t *testing.T) {
@@ -94,7 +94,7 @@ func TestCommitForAnotherSourceTopicHalts(t *testing.T) {
 	f := waitingFixture(t)
 	f.topic(core.Source).TopicID[0] = 99
 	f.restart()
-	f.wantHalt("another topic named t", "--group g --topic t:0 --reset-offsets --to-earliest")
+	f.wantHalt("another topic named t", "keyrail seek --group g --topic t --partition 0 --to earliest")
 }
 
 func TestRecreatedSourceStartsOverBehindPendingWork(t *testing.T) {
@@ -133,7 +133,7 @@ func TestDamagedSideLogWithPendingRecordsHaltsUntilTheCure(t *testing.T) {
 				damage.do(f, log)
 				f.produce("a3")
 				f.restart()
-				f.wantHalt("pending in "+topic, damage.says, "--reset-offsets --to-current")
+				f.wantHalt("pending in "+topic, damage.says, "--to current")
 
 				f.reset(core.Source, f.topic(core.Source).Committed)
 				f.restart()

@@ -168,7 +168,7 @@ func (p *Partition) readBack(k *key, r *Record) {
 	if err != nil && !p.reject(Hold, r.Offset, err) {
 		return
 	}
-	if err == nil && block.Release == nil {
+	if err == nil && block.IsCopy() {
 		p.load(k, r.Offset, &original, spent(block))
 	}
 	k.next = r.Offset + 1

@@ -108,7 +108,7 @@ func (p *Partition) admitSource(now time.Time, mayStart, othersReady bool) (star
 				break // its queue is running, and would never empty if it were topped up
 			}
 			// Reading on past a draining key would outrun its handler.
-			yield = serial && othersReady && k != nil && k.waiting && k.heads == 0
+			yield = serial && othersReady && k != nil && k.waiting && !k.stopped()
 
 			switch {
 			case p.cfg.Scheduled && len(r.Headers) > 0 && p.setAside(r, now):
@@ -116,7 +116,7 @@ func (p *Partition) admitSource(now time.Time, mayStart, othersReady bool) (star
 					return nil
 				}
 				s.tracker.Pass(r.Offset + 1)
-			case k != nil && k.diverts():
+			case k != nil && p.diverts(k):
 				diverted := p.divertQueue(k, now) && p.writeHeld(k, r, nil, now)
 				p.settle(k)
 				if !diverted {
@@ -157,7 +157,7 @@ func (p *Partition) admitSource(now time.Time, mayStart, othersReady bool) (star
 // caller uses it only for a moment at a time.
 func (p *Partition) Chain(c *Call) bool {
 	s, cfg := &p.source, &p.cfg
-	plain := p.serial() && !cfg.AtMostOnce && !cfg.Scheduled && cfg.Delay == 0 && p.halt == nil
+	plain := p.serial() && !cfg.AtMostOnce && !cfg.Scheduled && cfg.Delay == 0 && p.halt == nil && !p.Paused()
 	if !plain || len(p.keys) > 0 || c.log != Source || c.failure != nil || c.probe || len(s.records) < 2 {
 		return false
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/keyrail/keyrail/retrytopics"
 )
 
-// A tier is the state of one retry or timer log. Its records all wait the same
+// A tier is the state of one retry, timer or control log. Its records all wait the same
 // time, so they become ready in offset order and only the first needs watching.
 type tier struct {
 	input
@@ -17,6 +17,7 @@ type tier struct {
 	tracker *offsets.Tracker
 	end     int64     // no acknowledged record lies at or past it
 	readyAt time.Time // of the first unread record, once known
+	rushEnd int64     // an operator has made the records below it due
 	bytes   int
 
 	retired    bool // left by an earlier schedule: read, but not written
@@ -30,8 +31,11 @@ type tier struct {
 
 func (t *tier) delay() time.Duration { return t.log.delay() }
 
-// timed yields the tiers and then the timer logs.
+// timed yields the control log, the tiers and then the timer logs.
 func (p *Partition) timed(yield func(*tier) bool) {
+	if p.control.log != nil && !yield(p.control.log) {
+		return
+	}
 	for _, logs := range [...][]*tier{p.tiers, p.agenda.logs} {
 		for _, t := range logs {
 			if !yield(t) {
@@ -99,6 +103,9 @@ func (p *Partition) peek(t *tier, now time.Time, room bool) (r ripe, ok bool) {
 			}
 			continue
 		}
+		if p.rushes(t, stored) {
+			hasten(&r.block.Failure, now)
+		}
 		if r.offset, r.due = stored.Offset, r.block.Failure.Due; t.log.isTimer() {
 			r.due = time.UnixMilli(r.Due)
 		}
@@ -111,10 +118,15 @@ func (p *Partition) peek(t *tier, now time.Time, room bool) (r ripe, ok bool) {
 		}
 		return r, true
 	}
+	p.passTier(t)
+	return r, false
+}
+
+// passTier follows the last record of a run.
+func (p *Partition) passTier(t *tier) {
 	t.tracker.Pass(t.next)
 	t.next = t.tracker.Unread() // what lies below it may be purged at any time
 	p.hungry = p.hungry || t.next < t.end
-	return r, false
 }
 
 func (t *tier) consume() { t.records, t.readyAt = t.records[1:], time.Time{} }
@@ -164,17 +176,19 @@ func (p *Partition) finishTier(c *Call) {
 	p.calls.put(c)
 }
 
-// open checks a record of a tier or of the hold topic, and returns it as it
+// open checks a record of a side topic, and returns it as it
 // stood in the source.
 func (p *Partition) open(log Log, r *Record) (Record, retrytopics.Block, error) {
 	own, b, err := retrytopics.Split(r.Headers)
 	switch {
 	case err != nil:
-	case log == Hold && (r.Key == nil || b.Failure.Cause != "" && b.Origin.Due == 0):
-		err = errors.New("it is neither a held record nor a release marker")
+	case (log == Control) != (b.Command != "" && b.Resolved == nil):
+		err = errors.New("it belongs in another kind of topic")
+	case log == Hold && (r.Key == nil || b.Resolved != nil || !b.Failure.Due.IsZero()):
+		err = errors.New("it is neither a held record nor a marker")
 	case log > Source && b.Failure.Due.IsZero(), log.isTimer() && b.Origin.Due <= 0:
 		err = errors.New("it has no due time")
-	case b.Release == nil && (b.Origin.Topic != p.cfg.Names.Source || b.Origin.Partition != p.cfg.Partition):
+	case b.Origin.Topic != "" && (b.Origin.Topic != p.cfg.Names.Source || b.Origin.Partition != p.cfg.Partition):
 		err = errors.New("it comes from another partition")
 	}
 	return Record{b.Origin.Offset, b.Origin.Timestamp, r.Key, r.Value, own, b.Origin.Due}, b, err

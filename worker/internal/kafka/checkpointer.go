@@ -83,6 +83,7 @@ type Checkpointer struct {
 
 	gatherings   uint64
 	done, failed atomic.Int64
+	last         atomic.Value // the time.Time of the last success
 }
 
 // A share is one seat's part of a checkpoint.
@@ -111,12 +112,14 @@ func (g *Group) NewCheckpointer(ctx context.Context, maxBatchBytes func(topic st
 	return cp, nil
 }
 
-// Counts returns how many checkpoints have succeeded and failed.
-func (cp *Checkpointer) Counts() (done, failed int64) {
+// Counts returns how many checkpoints have succeeded and failed, and when one
+// last succeeded.
+func (cp *Checkpointer) Counts() (done, failed int64, last time.Time) {
 	if cp == nil {
-		return 0, 0
+		return 0, 0, last
 	}
-	return cp.done.Load(), cp.failed.Load()
+	last, _ = cp.last.Load().(time.Time)
+	return cp.done.Load(), cp.failed.Load(), last
 }
 
 // Request asks for a checkpoint of each seat soon. It does not block.
@@ -212,6 +215,7 @@ func (cp *Checkpointer) commit(ctx context.Context, shares []*share) error {
 func (cp *Checkpointer) settle(shares []*share, err error, took time.Duration) {
 	if err == nil {
 		cp.done.Add(1)
+		cp.last.Store(time.Now())
 	} else {
 		cp.failed.Add(1)
 		if !errors.Is(err, errNotOwner) {

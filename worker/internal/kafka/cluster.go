@@ -14,6 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/keyrail/keyrail/retrytopics"
 )
 
 const connectTimeout = 10 * time.Second
@@ -78,6 +80,8 @@ func Connect(ctx context.Context, opts Options) (_ *Cluster, err error) {
 
 // Client returns a client for administrative requests.
 func (c *Cluster) Client() *kgo.Client { return c.client }
+
+func (c *Cluster) names() retrytopics.Names { return retrytopics.Names{Group: c.opts.Group} }
 
 // Close ends all requests and waits for the goroutines that made them.
 func (c *Cluster) Close() {

@@ -23,8 +23,6 @@ const (
 	endPatience = time.Minute
 	// startPatience allows for a new cluster's transaction log to be created.
 	startPatience = 30 * time.Second
-
-	idInfix = ".keyrail."
 )
 
 // A producer runs checkpoints as transactions. It is not safe for concurrent use.
@@ -44,7 +42,7 @@ type producer struct {
 
 func (p *producer) init(c *Cluster, maxBatchBytes func(string) int32) {
 	p.cluster, p.maxBatchBytes = c, maxBatchBytes
-	p.id = c.opts.Group + idInfix + rand.Text()
+	p.id = c.names().TransactionalPrefix() + rand.Text()
 }
 
 // OnBrokerE2E notes a request that may still be on its way.
@@ -65,7 +63,7 @@ func (p *producer) start(ctx context.Context) error {
 			return nil
 		case errors.Is(err, kerr.TransactionalIDAuthorizationFailed):
 			return fmt.Errorf("no right to use transactions: grant Write on the transactional ids with the prefix %q, or retry in place with no side topics",
-				p.cluster.opts.Group+idInfix)
+				p.cluster.names().TransactionalPrefix())
 		case !kerr.IsRetriable(err) || !Sleep(ctx, Backoff(tries)):
 			return fmt.Errorf("cannot start transactions; check that the cluster has enough brokers for its transaction.state.log.replication.factor: %w", err)
 		}

@@ -40,6 +40,9 @@ func (b *broker) init(w *world) { b.w, b.commits = w, map[core.Log]core.Commit{}
 
 // log returns a log, which exists from its first use.
 func (b *broker) log(id core.Log) *log {
+	if id == core.Lookout {
+		id = core.Control
+	}
 	for _, l := range b.logs {
 		if l.id == id {
 			return l
@@ -74,9 +77,7 @@ func (b *broker) produce(t *txn, w core.Write) int64 {
 		t.logs, l.open = append(t.logs, l), append(l.open, openTxn{t, l.end})
 	}
 	e := entry{Record: w.Record, txn: t, copyOf: b.w.ledger.original(w)}
-	if b.w.plant == noReleaseMarkers && e.copyOf == nil {
-		e.marker = true
-	}
+	e.marker = b.w.plant.hides(w)
 	return l.append(e)
 }
 

@@ -33,6 +33,7 @@ func drawFeatures(rng *rand.Rand, s *scenario) {
 			}
 		}
 	case n == 1:
+		cfg.Park = false
 		cfg.AtMostOnce, cfg.Tiers, cfg.DLQ, cfg.MaxCopyBytes = true, false, true, ample
 		s.schedules, s.guarded = []retrytopics.Schedule{retrytopics.List()}, false
 	case n < 6 && cfg.Tiers && cfg.DLQ && cfg.Order != core.OrderPartition && cfg.MaxCopyBytes == ample:

@@ -12,16 +12,17 @@ import (
 
 // A state is what an owner ought to know of one record.
 type state struct {
-	finished, deadLettered, succeeded bool
-	scheduled                         time.Duration // when its header or its last deferral has it due, or zero
+	finished, succeeded, parked bool
+	deaths, replayed            int           // its dead letters, and its replays that are finished
+	scheduled                   time.Duration // when its header or its last deferral has it due, or zero
 
 	last progress // after its last failure
 	kept progress // after its last failure that called for a tier
 }
 
 type progress struct {
-	attempts int
-	due      time.Duration // zero if it has not failed
+	attempts    int
+	failed, due time.Duration // zero if it has not failed
 }
 
 // A ledger checks what reaches Kafka, and knows what has become durable there.
@@ -76,14 +77,14 @@ func (l *ledger) produced(r *record) {
 }
 
 // original returns the source record that a write is a copy or the output of,
-// or nil for a release marker.
+// or nil for a marker.
 func (l *ledger) original(w core.Write) *record {
 	if w.Log == core.Output {
 		offset, _ := strconv.ParseInt(string(w.Value), 10, 64)
 		return l.byOffset[offset]
 	}
 	own, block, err := retrytopics.Split(w.Headers)
-	if err == nil && block.Release != nil {
+	if err == nil && !block.IsCopy() {
 		return nil
 	}
 	r := l.byOffset[block.Origin.Offset]
@@ -99,7 +100,9 @@ func (l *ledger) committed(cp *checkpoint, commits []core.Commit) {
 	l.durable = cp.states
 	l.checkpoints++
 	for _, c := range commits {
-		l.offsets[c.Log] = c.Offset
+		if l.offsets[c.Log] = c.Offset; c.Log == core.Control {
+			l.w.operator.committed(c)
+		}
 	}
 	for i, offset := range cp.written {
 		id := cp.Writes[i].Log
@@ -112,9 +115,10 @@ func (l *ledger) committed(cp *checkpoint, commits []core.Commit) {
 		case id != core.DLQ:
 			l.copied[r.index] = true
 		default:
-			if l.letters[r.index]++; l.letters[r.index] > 1 {
+			if l.letters[r.index]++; l.letters[r.index] > l.durable[r.index].deaths {
 				l.w.fail(WrittenOnce, "%v is dead-lettered twice", r)
 			}
+			l.w.operator.resolve(r, cp.Writes[i].Record)
 		}
 	}
 	l.checkCovered(commits[0])
@@ -158,8 +162,8 @@ func (l *ledger) firstUnfinished() *record {
 // and the output just that of the successes.
 func (l *ledger) checkLetters() {
 	for i, s := range l.durable {
-		if s.deadLettered != (l.letters[i] > 0) {
-			l.w.fail(WrittenOnce, "%v has %d dead letters, and given up is %t", &l.w.records[i], l.letters[i], s.deadLettered)
+		if s.deaths != l.letters[i] {
+			l.w.fail(WrittenOnce, "%v has %d dead letters, and was given up %d times", &l.w.records[i], l.letters[i], s.deaths)
 		}
 		if r := &l.w.records[i]; (s.succeeded && r.emits) != (l.outputs[i] > 0) {
 			l.w.fail(WrittenOnce, "%v has %d outputs, and success is %t", r, l.outputs[i], s.succeeded)

@@ -62,6 +62,9 @@ func (v *view) checkMemory() {
 	if w.config.Timers { // all that their reserve holds may come due together
 		admitted += v.Bytes/8/leastRecordBytes + 1
 	}
+	if w.operated { // and so may replays
+		admitted += v.Bytes/16/leastRecordBytes + 1
+	}
 	if most := max(v.WaitingKeys, v.recoveredKeys) + admitted; status.WaitingKeys > most {
 		w.fail(BoundedMemory, "owner %d has %d keys waiting under a cap of %d, which allows %d", v.o.id, status.WaitingKeys, v.WaitingKeys, most)
 	}
@@ -72,6 +75,9 @@ func (v *view) checkMemory() {
 func (v *view) checkIsolation() {
 	w, o := v.w, v.o
 	if o.phase != working || len(o.calls) > 0 || o.awaitsRecords() || o.pending != nil || o.p.Pressing() || o.guard.Down() || w.mixedOrders {
+		return
+	}
+	if !w.operator.quiet() {
 		return
 	}
 	if wake := o.p.WakeAt(); !wake.IsZero() && wake.Sub(w.now()) <= scannerRest {

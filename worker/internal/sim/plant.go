@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/keyrail/keyrail/offsets"
+	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker/internal/core"
 )
 
@@ -27,20 +28,38 @@ const (
 	noWaitForSource
 	noDelay
 	noClaim
+	noParkMarkers
+	pauseForgotten
+	replaysForgotten
 )
 
 func (p plant) commits(commits []core.Commit) []core.Commit {
-	if p != truncatedHoles {
+	if p == 0 {
 		return commits
 	}
 	commits = slices.Clone(commits)
 	for i, c := range commits {
-		if parsed, err := offsets.Parse(c.Offset, c.Metadata); err == nil && len(parsed.Holes) > 4 {
-			parsed.Holes = parsed.Holes[:4]
-			commits[i].Metadata = parsed.Metadata()
+		parsed, _ := offsets.Parse(c.Offset, c.Metadata)
+		switch {
+		case p == truncatedHoles:
+			parsed.Holes = parsed.Holes[:min(len(parsed.Holes), 4)]
+		case p == pauseForgotten:
+			parsed.Paused = false
+		case p == replaysForgotten && c.Log == core.Control:
+			parsed.Holes = nil
 		}
+		commits[i].Offset, commits[i].Metadata = parsed.Offset(), parsed.Metadata()
 	}
 	return commits
+}
+
+// hides reports whether readers are not to see a write.
+func (p plant) hides(w core.Write) bool {
+	if p != noReleaseMarkers && p != noParkMarkers {
+		return false
+	}
+	_, block, _ := retrytopics.Split(w.Headers)
+	return p == noReleaseMarkers && block.Release != nil || p == noParkMarkers && block.Park != nil
 }
 
 func (p plant) time(now time.Time) time.Time {

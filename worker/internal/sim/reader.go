@@ -39,15 +39,16 @@ func (o *owner) fetch() {
 	for _, r := range o.reads {
 		if l := o.w.broker.log(r.Log); r.From < min(l.lastStable(), r.To) && !slices.Contains(o.fetching, r.Log) {
 			o.fetching = append(o.fetching, r.Log)
-			o.after(o.w.latency(), func() { o.deliver(l) })
+			o.after(o.w.latency(), func() { o.deliver(r.Log) })
 		}
 	}
 }
 
-// deliver answers the read of l that is current when a fetch returns.
-func (o *owner) deliver(l *log) {
-	o.fetching = slices.DeleteFunc(o.fetching, func(id core.Log) bool { return id == l.id })
-	i := slices.IndexFunc(o.reads, func(r core.Read) bool { return r.Log == l.id })
+// deliver answers the read of a log that is current when a fetch returns.
+func (o *owner) deliver(id core.Log) {
+	l := o.w.broker.log(id)
+	o.fetching = slices.DeleteFunc(o.fetching, func(other core.Log) bool { return other == id })
+	i := slices.IndexFunc(o.reads, func(r core.Read) bool { return r.Log == id })
 	if o.phase != working || i < 0 || o.reads[i].From >= l.lastStable() {
 		return
 	}
@@ -64,8 +65,8 @@ func (o *owner) deliver(l *log) {
 	if o.lent == nil {
 		o.lent = map[core.Log][]core.Record{}
 	}
-	o.lent[l.id] = run.Records
-	o.p.Feed(l.id, run)
+	o.lent[id] = run.Records
+	o.p.Feed(id, run)
 	o.react()
 }
 

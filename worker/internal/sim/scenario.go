@@ -29,6 +29,7 @@ type scenario struct {
 	concurrency int
 	batch       int // the most records of a key in one call, or zero
 	guarded     bool
+	operated    bool // an operator sends commands
 	limits      core.Limits
 
 	records  []record
@@ -97,6 +98,7 @@ func drawScenario(rng *rand.Rand) scenario {
 		from := time.Duration(rng.IntN(1000)) * ms
 		s.outages = append(s.outages, outage{from, from + pick(rng, 50*ms, time.Second, 6*time.Second), pick(rng, core.Failed, core.Unavailable)})
 	}
+	drawOperator(rng, &s)
 	drawFeatures(rng, &s)
 	return s
 }

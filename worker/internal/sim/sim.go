@@ -44,9 +44,10 @@ type world struct {
 	trace io.Writer
 	plant plant
 
-	broker broker
-	ledger ledger
-	owners []*owner // the last is the one that the group knows
+	broker   broker
+	ledger   ledger
+	operator operator
+	owners   []*owner // the last is the one that the group knows
 
 	lastCall  time.Duration
 	finished  bool
@@ -58,6 +59,7 @@ func newWorld(seed uint64, draw func(*rand.Rand) scenario) *world {
 	w.scenario = draw(w.rng)
 	w.broker.init(w)
 	w.ledger.init(w)
+	w.operator.init(w)
 	return w
 }
 

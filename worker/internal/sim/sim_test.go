@@ -75,6 +75,9 @@ func TestPlantedDefectsAreCaught(t *testing.T) {
 		{"a scheduled record overtakes unread ones", noWaitForSource, KeyOrder},
 		{"no delay", noDelay, NeverEarly},
 		{"a call before its commit", noClaim, AtMostOnce},
+		{"no park markers", noParkMarkers, KeyOrder},
+		{"a pause that a new owner forgets", pauseForgotten, Pauses},
+		{"a commit past unfinished replays", replaysForgotten, NoLoss},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			t.Parallel()

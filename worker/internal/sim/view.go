@@ -17,9 +17,10 @@ type view struct {
 
 	states   []state
 	running  []bool
-	tried    []bool // by this owner, which then knows its last failure
-	inPlace  []bool // it has failed, and has had to stay in memory
-	hopeless bool   // a record has failed for good, with nowhere to go
+	tried    []bool                // by this owner, which then knows its last failure
+	inPlace  []bool                // it has failed, and has had to stay in memory
+	replays  map[*command]progress // those that it has begun
+	hopeless bool                  // a record has failed for good, with nowhere to go
 
 	allowance
 }
@@ -28,7 +29,7 @@ func (l *ledger) resume(o *owner) *view {
 	n := len(l.durable)
 	v := &view{
 		w: l.w, o: o, resumed: l.checkpoints > 0, states: slices.Clone(l.durable),
-		running: make([]bool, n), tried: make([]bool, n), inPlace: make([]bool, n),
+		running: make([]bool, n), tried: make([]bool, n), inPlace: make([]bool, n), replays: map[*command]progress{},
 	}
 	if o.cfg.Tiers && o.cfg.Order != core.OrderPartition {
 		v.tiers = o.cfg.Schedule.Tiers()
@@ -56,10 +57,17 @@ func (v *view) started(c *core.Call) *record {
 	w.ledger.history = append(w.ledger.history, attempt{r, w.elapsed, c.Attempt()})
 	v.checkIntact(r, &c.Record)
 
+	if replay := v.replayOf(r); replay != nil {
+		v.startedReplay(c, replay)
+		return r
+	}
 	s, spent := &v.states[r.index], c.Attempt()-1
 	least := s.kept
 	if v.tried[r.index] {
 		least = s.last
+	}
+	if w.operator.mayRush(least) {
+		least.due = 0
 	}
 	due := max(least.due, s.scheduled, r.arrives+w.config.Delay)
 	switch {
@@ -69,10 +77,14 @@ func (v *view) started(c *core.Call) *record {
 		w.fail(NoRepeats, "owner %d runs %v, which it has finished", id, r)
 	case s.finished:
 		w.fail(Rewind, "owner %d runs %v, which a checkpoint has finished", id, r)
+	case w.operator.holds():
+		w.fail(Pauses, "owner %d runs %v during a pause", id, r)
 	case v.running[r.index]:
 		w.fail(KeyOrder, "owner %d runs %v twice at once", id, r)
 	case v.blocker(r) != nil:
 		w.fail(KeyOrder, "owner %d runs %v before %v is finished", id, r, v.blocker(r))
+	case c.Replays() != s.replayed:
+		w.fail(Faithful, "owner %d counts %d replays of %v, not %d", id, c.Replays(), r, s.replayed)
 	case w.elapsed < due:
 		w.fail(NeverEarly, "owner %d runs %v, which is due at %v", id, r, due)
 	case spent < least.attempts || spent > s.last.attempts:
@@ -95,32 +107,51 @@ func (v *view) ended(r *record, o core.Outcome, fate core.Fate, wait time.Durati
 	w.logf("owner %d ends %v with verdict %d: fate %d, wait %v", v.o.id, r, o.Verdict, fate, wait)
 	v.running[r.index] = false
 
+	replay := v.replayOf(r)
+	if replay != nil {
+		s = &state{last: v.replays[replay]}
+	}
 	want, delay := v.fate(s, o.Verdict)
 	v.hopeless = v.hopeless || want == core.Unfinished && o.Verdict != core.Cancelled
 	tooLarge := fate == core.Unfinished && cfg.MaxCopyBytes == smallCopyBytes && v.o.p.Halted() != nil
 	if fate != want && !tooLarge {
 		w.fail(Faithful, "%v has fate %d after verdict %d and %d attempts, not %d", r, fate, o.Verdict, s.last.attempts, want)
 	}
-	if fate != core.Retrying {
-		if o.Verdict == core.Deferred {
-			s.scheduled, s.last.due = o.Until.Sub(epoch), 0
-			s.kept = s.last
-		} else {
-			s.finished, s.deadLettered, s.succeeded = fate != core.Unfinished, fate == core.DeadLettered, o.Verdict == core.Succeeded
-		}
+	least := max(delay, o.After)
+	switch most := max(delay+time.Duration(float64(delay)*cfg.Schedule.Jitter()), o.After); {
+	case fate != core.Retrying:
+	case wait < least:
+		w.fail(NeverEarly, "%v waits %v, not at least %v", r, wait, least)
+	case wait > most:
+		w.fail(Faithful, "%v waits %v, not at most %v", r, wait, most)
+	default:
+		s.last.failed, s.last.due = w.elapsed, w.elapsed+wait
+	}
+	switch {
+	case replay != nil:
+		v.endedReplay(replay, o, fate, s.last)
+	case fate != core.Retrying:
+		v.conclude(s, o, fate)
+		s.parked = fate == core.DeadLettered && w.config.Park && r.Key != nil
 		v.setInPlace(r, false)
+	default:
+		toTier := len(v.tiers) > 0 && least >= v.tiers[0]
+		if v.setInPlace(r, !toTier); toTier {
+			s.kept = s.last
+		}
+	}
+}
+
+// conclude follows a call that no retry follows.
+func (v *view) conclude(s *state, o core.Outcome, fate core.Fate) {
+	if o.Verdict == core.Deferred {
+		s.finished, s.scheduled, s.last.due = false, o.Until.Sub(epoch), 0
+		s.kept = s.last
 		return
 	}
-	least := max(delay, o.After)
-	if most := max(delay+time.Duration(float64(delay)*cfg.Schedule.Jitter()), o.After); wait < least {
-		w.fail(NeverEarly, "%v waits %v, not at least %v", r, wait, least)
-	} else if wait > most {
-		w.fail(Faithful, "%v waits %v, not at most %v", r, wait, most)
-	}
-	s.last.due = w.elapsed + wait
-	toTier := len(v.tiers) > 0 && least >= v.tiers[0]
-	if v.setInPlace(r, !toTier); toTier {
-		s.kept = s.last
+	s.finished, s.succeeded = fate != core.Unfinished, o.Verdict == core.Succeeded
+	if fate == core.DeadLettered {
+		s.deaths++
 	}
 }
 
@@ -154,7 +185,7 @@ func (v *view) checkHandedOver() {
 	for i, s := range v.states {
 		switch r := &v.w.records[i]; {
 		case !v.o.cfg.AtMostOnce:
-			if s.finished && !l.durable[i].finished {
+			if s.finished && !l.durable[i].finished || s.replayed != l.durable[i].replayed {
 				v.w.fail(NoRepeats, "owner %d has stopped, and no checkpoint covers %v", v.o.id, r)
 			}
 		case l.covered[i] && !s.finished && !v.o.deposed():

@@ -8,7 +8,7 @@ import (
 // A Promise is something that every run must keep.
 type Promise string
 
-// The eight promises, one that a route can choose, and two taken for granted.
+// The eight promises, one that a route can choose, one to operators, and two taken for granted.
 const (
 	NoLoss        Promise = "no loss"
 	KeyOrder      Promise = "key order"
@@ -20,6 +20,7 @@ const (
 	WrittenOnce   Promise = "written once"
 
 	AtMostOnce Promise = "at most once, where that replaces no loss"
+	Pauses     Promise = "only replays run during a pause"
 	Faithful   Promise = "records, attempts and fates are as specified"
 	Finishes   Promise = "the run finishes"
 )

@@ -1,0 +1,160 @@
+package core
+
+import (
+	"errors"
+	"time"
+
+	"github.com/keyrail/keyrail/offsets"
+	"github.com/keyrail/keyrail/retrytopics"
+)
+
+// control is the state of the control log, which holds an operator's commands.
+//
+// It is read twice. The lookout reads it at once, for the commands that must not
+// wait behind replays: pause and retry-now. Behind it the log is admitted in
+// order, like a tier with no delay, and that reading is the one committed.
+type control struct {
+	log    *tier // nil without a control topic; its end is the lookout's position
+	listed int64 // the log's high watermark
+
+	// The offsets after the last pause seen and the last resume admitted.
+	pausedAt, resumedAt int64
+	resumeSeen          bool
+	running             int // replays
+
+	rush   bool      // a retry-now has been seen, and not applied
+	rushed time.Time // when the last one was
+}
+
+// Paused reports whether an operator has stopped all calls but replays.
+func (p *Partition) Paused() bool { return p.control.pausedAt > p.control.resumedAt }
+
+// ResumeSeen reports, once, that an operator has asked the partition to go on.
+func (p *Partition) ResumeSeen() bool {
+	seen := p.control.resumeSeen
+	p.control.resumeSeen = false
+	return seen
+}
+
+// onlyReplays reports whether all other calls have to wait. A serial partition
+// that keeps one order has no keys but that of its replays.
+func (p *Partition) onlyReplays() bool {
+	return p.Paused() || p.cfg.Order == OrderPartition && p.serial() && len(p.keys) > 0
+}
+
+// restoreControl finds where the control log resumes. last is the source's
+// commit, if that is a checkpoint's.
+func (p *Partition) restoreControl(s Stored, last *offsets.Commit) error {
+	c, err := s.commit()
+	paused := c.Paused || last != nil && last.Paused && err != nil
+	switch {
+	case last != nil && last.Replaying:
+		if c.Progress, err = p.sideProgress(Control, s, last); err != nil {
+			return err
+		}
+	case err != nil:
+		c.Progress = offsets.Progress{Next: min(max(s.Committed, s.Start), s.End)}
+	case c.TopicID != s.TopicID || c.Next > s.End:
+		c.Progress = offsets.Progress{Next: s.Start}
+	case c.Offset() < s.Start:
+		p.notice("offsets %d to %d of %s were deleted before they were obeyed", c.Offset(), s.Start-1, p.cfg.Names.Control())
+		c.Progress = offsets.Progress{Next: s.Start}
+	}
+	p.control = control{
+		log: &tier{
+			input: input{next: c.Offset()}, log: Control, end: c.Offset(),
+			tracker: offsets.NewTracker(c.Progress, p.cfg.MaxHoleBytes), recovered: c.Progress,
+		},
+		listed: s.End,
+	}
+	if paused {
+		p.control.resumedAt = -1 // any resume that is yet to be admitted outranks it
+	}
+	return nil
+}
+
+// lookOut takes a run of the lookout.
+func (p *Partition) lookOut(run Run) {
+	ctl, t := &p.control, p.control.log
+	for i := range run.Records {
+		r := &run.Records[i]
+		if t.recovered.Finished(r.Offset) {
+			continue
+		}
+		original, block, err := p.open(Control, r)
+		switch {
+		case errors.Is(err, retrytopics.ErrNewerFormat):
+			p.reject(Control, r.Offset, err)
+			return
+		case err != nil: // junk is reported when its turn comes
+		case block.Command == retrytopics.Pause:
+			ctl.pausedAt = r.Offset + 1
+		case block.Command == retrytopics.Resume:
+			ctl.resumeSeen = true
+		case block.Command == retrytopics.RetryNow:
+			ctl.rush = true
+		case r.Offset < t.recovered.Next: // a replay that has its place already
+			p.expectReplay(&original)
+		}
+	}
+	t.end, p.stirred = run.Next, true
+}
+
+// admitControl obeys commands in order, as far as the limits allow.
+func (p *Partition) admitControl(now time.Time) {
+	t := p.control.log
+	for ; !t.empty(); t.consume() {
+		stored := &t.records[0]
+		if stored.Offset >= t.end || p.halt != nil {
+			return
+		}
+		if t.tracker.Finished(stored.Offset) {
+			continue
+		}
+		original, block, err := p.open(Control, stored)
+		switch {
+		case err != nil:
+			p.reject(Control, stored.Offset, err)
+		case block.Command == retrytopics.Resume:
+			p.control.resumedAt = stored.Offset + 1
+		case block.Command != retrytopics.Replay && block.Command != retrytopics.Skip:
+		case p.outboxFull():
+			return
+		case block.Command == retrytopics.Skip:
+			if k := p.keys[p.idOf(&original)]; k != nil {
+				p.unpark(k, &original, now)
+				p.settle(k)
+			}
+		case full(t.bytes, p.limits.replayBytes()) || !t.tracker.Fits(stored.Offset):
+			return
+		default:
+			p.admitReplay(stored.Offset, &original, block.Failure)
+		}
+		t.tracker.Pass(stored.Offset + 1)
+	}
+	p.passTier(t)
+	t.end = max(t.end, t.next) // only markers lie between, and may be purged
+}
+
+// rush makes the retries that are waiting come due.
+func (p *Partition) rush(now time.Time) {
+	p.control.rush, p.control.rushed = false, now
+	for _, t := range p.tiers {
+		t.readyAt, t.rushEnd = time.Time{}, t.end
+	}
+	for _, c := range p.timers { // which stay a heap
+		hasten(c.failure, now)
+	}
+}
+
+// rushes reports whether a tier's record was written before the last retry-now.
+// Its stamp may be another worker's, and its offset not acknowledged by then.
+func (p *Partition) rushes(t *tier, stored *Record) bool {
+	return t.log > Source && !p.control.rushed.IsZero() && (stored.Offset < t.rushEnd || stored.Timestamp < p.control.rushed.UnixMilli())
+}
+
+func hasten(f *retrytopics.Failure, now time.Time) {
+	if early := f.Due.Sub(now); early > 0 {
+		f.Due, f.Backoff = now, max(f.Backoff-early, 0)
+	}
+}
