@@ -16,7 +16,7 @@ func TestBacklogStaysInKafkaWhileCallsAreStuck(t *testing.T) {
 		g.Config.MaxBufferedBytes = budget
 		g.Produce(distinctKeys(30*budget/size, padded("ok", size))...)
 		w := g.Start()
-		full := budget / 2
+		full := budget * 7 / 16
 		if concurrency == 0 { // which admits one record at a time
 			full = size
 		}

@@ -109,7 +109,7 @@ func TestSideCommitThatDoesNotMatchHaltsUntilTheNamedCure(t *testing.T) {
 					topic := g.consumed()[1+i]
 					meddle(g, topic)
 					w := g.Start()
-					expectMentions(t, "the halt", w.AwaitHalted(), topic, "--reset-offsets --to-current", g.Names.Source+":0")
+					expectMentions(t, "the halt", w.AwaitHalted(), topic, "--to current", g.Names.Source+" --partition 0")
 					w.Stop()
 					expectOffsets(t, "successes while halted", books.Successes("a"))
 
@@ -160,9 +160,9 @@ func TestCommitThatCannotBeResumedHaltsAndIsLeftAlone(t *testing.T) {
 		metadata string
 		cure     string
 	}{
-		{"past the end", 1000, "", "--to-earliest or --to-latest"},
+		{"past the end", 1000, "", "--to earliest (or latest)"},
 		{"of a newer release", 1, "keyrail/2:AAAA", "upgrade"},
-		{"of another cluster", 1, offsets.Commit{Progress: offsets.Progress{Next: 1}, TopicID: [16]byte{7}}.Metadata(), "--to-earliest"},
+		{"of another cluster", 1, offsets.Commit{Progress: offsets.Progress{Next: 1}, TopicID: [16]byte{7}}.Metadata(), "--to earliest"},
 	}
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {

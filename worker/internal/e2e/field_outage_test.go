@@ -65,7 +65,8 @@ func TestOutageOfTwentySchedulesOnlyProbesAndDeadLettersNothing(t *testing.T) {
 				g.AwaitCalls(calls + 2)
 				probes, seconds := len(g.Calls())-calls, int(time.Since(began)/time.Second)
 				expectBetween(t, "probes", probes, byClock(seconds*3/4, 2), seconds+2)
-				expectEqual(t, "the metric", sumOf(gather(), "outage"), 1)
+				expectEqual(t, "the metric", sumOf(gather(), "keyrail_outage "), 1)
+				expectEqual(t, "outages", sumOf(gather(), "keyrail_outages_total"), 1)
 				g.AwaitLogged("DisableOutageGuard")
 
 				up.Store(true)

@@ -19,7 +19,7 @@ import (
 func (g *group) AwaitOrReset(w *member, reset string, offset func() int64, what string, happened func() bool) {
 	g.t.Helper()
 	halted := func() bool {
-		return slices.ContainsFunc(w.Partitions(), func(p worker.PartitionStats) bool { return strings.Contains(p.Halted, "--reset-offsets") })
+		return slices.ContainsFunc(w.Partitions(), func(p worker.PartitionStats) bool { return strings.Contains(p.Halted, "keyrail seek") })
 	}
 	g.Await(what+", or a halt", func() bool { return happened() || halted() })
 	if halted() {
@@ -54,7 +54,7 @@ func TestSourceCreatedAgainIsReadFromItsStart(t *testing.T) {
 				if !running {
 					w = g.Start()
 				}
-				g.AwaitOrReset(w, "--to-earliest", func() int64 { return 0 }, "a commit at 5", func() bool { return g.Committed(g.Names.Source) == 5 })
+				g.AwaitOrReset(w, "--to earliest", func() int64 { return 0 }, "a commit at 5", func() bool { return g.Committed(g.Names.Source) == 5 })
 				books.Heal()
 				g.AwaitNoLag()
 				expectOffsets(t, "successes in the new topic", books.Successes("new"), 0, 1, 2, 3, 4)
@@ -78,8 +78,8 @@ func TestSideTopicCreatedAgainWithRecordsPendingHalts(t *testing.T) {
 				topic := g.consumed()[1+i]
 				g.DeleteTopic(topic)
 				g.CreateTopic(topic, 1, "retention.ms=-1")
-				g.AwaitLogged("level=ERROR", topic, "--to-current")
-				expectMentions(t, "the halt", w.AwaitHalted(), topic, "--to-current")
+				g.AwaitLogged("level=ERROR", topic, "--to current")
+				expectMentions(t, "the halt", w.AwaitHalted(), topic, "--to current")
 				w.Stop()
 
 				books.Heal()
@@ -111,7 +111,7 @@ func TestIdleSideTopicCreatedAgainLosesNothing(t *testing.T) {
 				// A checkpoint that meets the new topic may be dropped.
 				g.Ledger.Fault()
 				g.Produce(event("a", "fail"), event("a", "ok"))
-				g.AwaitOrReset(w, "--to-current", func() int64 { return g.Committed(g.Names.Source) },
+				g.AwaitOrReset(w, "--to current", func() int64 { return g.Committed(g.Names.Source) },
 					"the last record", func() bool { return g.Ledger.Totals().Finished == 3 && len(g.Lag()) == 0 })
 				expectEqual(t, "dead letters", len(g.Finish()), 1)
 			})

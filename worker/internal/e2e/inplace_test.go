@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -16,7 +17,7 @@ func TestDeadLetterOnlyRetriesInPlace(t *testing.T) {
 		w := g.Start()
 		expectEqual(t, "dead letters", len(g.Finish()), doomed(events))
 		expectEqual(t, "records held", w.Stats().Held, 0)
-		expectEqual(t, "side topic", only(t, "side topics", g.Topics(g.Config.Group).Names()), g.Names.DLQ())
+		expectEqual(t, "side topics", strings.Join(g.Topics(g.Config.Group).Names(), " "), g.Names.Control()+" "+g.Names.DLQ())
 	})
 }
 

@@ -31,7 +31,7 @@ func TestPartitionOrderHoldsOtherKeysInPlace(t *testing.T) {
 		g.Start()
 		g.Finish()
 		expectEqual(t, "calls", g.Story(), "0#1 0#2 0#3 1#1 2#1 3#1")
-		expectEqual(t, "side topic", only(t, "side topics", g.Topics(g.Config.Group).Names()), g.Names.DLQ())
+		expectEqual(t, "side topics", fmt.Sprint(g.Topics(g.Config.Group).Names()), fmt.Sprint([]string{g.Names.Control(), g.Names.DLQ()}))
 	})
 }
 

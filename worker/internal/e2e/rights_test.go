@@ -89,7 +89,7 @@ func TestTopicsMadeBeforehandNeedNoRightToCreate(t *testing.T) {
 	kfakeScenario(t, guarded, func(t *testing.T, c *cluster) {
 		g := c.Group(1, worker.Route{Retry: quick.WithLimit(1)})
 		g.Grant(allBut("create side topics"))
-		for _, topic := range append(g.consumed()[1:], g.Names.DLQ()) {
+		for _, topic := range append(g.consumed()[1:], g.Names.DLQ(), g.Names.Control()) {
 			g.CreateTopic(topic, 1, "retention.ms=-1", "max.message.bytes=20000000")
 		}
 		g.Produce(event("a", "fail"), event("a", "ok"))

@@ -24,7 +24,7 @@ func TestSideTopicsAreCreatedToKeepPendingWork(t *testing.T) {
 				prefix := g.Config.Group + "." + g.Names.Source + "."
 				topics := g.Topics(g.Config.Group)
 				expectEqual(t, "side topics", strings.ReplaceAll(strings.Join(topics.Names(), " "), prefix, ""),
-					"dlq hold retry.1s retry.30s retry.5m")
+					"control dlq hold retry.1s retry.30s retry.5m")
 				for name, topic := range topics {
 					settings, wantRetention := g.Settings(name), "-1"
 					if name == g.Names.DLQ() {

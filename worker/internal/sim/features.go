@@ -83,6 +83,7 @@ func (o *owner) follow(c *call) {
 		if last = o.p.Follow(last); last == nil {
 			return
 		}
+		o.view.checkPermitted(last)
 		c.followers = append(c.followers, last)
 	}
 }
@@ -120,6 +121,7 @@ func (o *owner) chain(c *call, outcome core.Outcome) bool {
 		return false
 	}
 	o.view.ended(c.record, outcome, core.Done, 0)
+	o.view.checkPermitted(c.Call)
 	o.run(&call{Call: c.Call, record: o.view.started(c.Call)})
 	return true
 }

@@ -93,7 +93,7 @@ func (v *view) checkIsolation() {
 	capped := o.p.Status().WaitingKeys >= w.limits.WaitingKeys
 	for i := range w.ledger.visible {
 		r, s := &w.records[i], &v.states[i]
-		if s.finished || s.scheduled != 0 || v.blocker(r) != nil || capped && !w.ledger.copied[i] && !v.tried[i] || v.mayWait(s.last.due) {
+		if s.finished || s.scheduled != 0 || v.blocker(r) != nil || v.detourOf(r) != nil || capped && !w.ledger.copied[i] && !v.tried[i] || v.mayWait(s.last.due) {
 			continue
 		}
 		w.fail(Isolation, "owner %d is idle, and %v could run; %+v", o.id, r, o.p.Status())

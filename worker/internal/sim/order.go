@@ -8,9 +8,6 @@ import "github.com/keyrail/keyrail/worker/internal/core"
 // the records of its key that were written before that time, and holds up the
 // others only while it runs or waits for a retry.
 func (v *view) blocker(r *record) *record {
-	if other := v.detourOf(r); other != nil {
-		return other
-	}
 	switch {
 	case v.w.mixedOrders || v.o.cfg.Order == core.OrderNone:
 		return nil

@@ -177,6 +177,7 @@ func (o *owner) start(started *core.Call) {
 		o.p.Withdraw(started)
 		return
 	}
+	o.view.checkPermitted(started)
 	c := &call{Call: started, record: o.view.started(started)}
 	o.follow(c)
 	o.run(c)

@@ -7,7 +7,7 @@ import (
 
 // replayOf returns the replay that a call of r would be, or nil.
 func (v *view) replayOf(r *record) *command {
-	if c := v.w.operator.latest[r.index]; c.pending(v.states) {
+	if c := v.w.operator.latest[r.index]; c.pending(v.states) && v.states[r.index].finished {
 		return c
 	}
 	return nil
@@ -54,6 +54,18 @@ func (v *view) endedReplay(replay *command, o core.Outcome, fate core.Fate, next
 	s.last = progress{attempts: next.attempts}
 	s.kept = s.last
 	v.conclude(s, o, fate)
+}
+
+// checkPermitted checks that no command forbids a call that the core has just
+// handed out. For a follower in a batch, that is well before its turn.
+func (v *view) checkPermitted(c *core.Call) {
+	switch w, r := v.w, v.w.ledger.byOffset[c.Offset]; {
+	case r == nil || v.replayOf(r) != nil:
+	case w.operator.holds():
+		w.fail(Pauses, "owner %d runs %v during a pause", v.o.id, r)
+	case v.detourOf(r) != nil:
+		w.fail(KeyOrder, "owner %d runs %v while %v is parked or to be replayed", v.o.id, r, v.detourOf(r))
+	}
 }
 
 // detourOf returns the record whose replay or parking r has to wait for, or nil.

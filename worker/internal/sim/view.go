@@ -77,8 +77,6 @@ func (v *view) started(c *core.Call) *record {
 		w.fail(NoRepeats, "owner %d runs %v, which it has finished", id, r)
 	case s.finished:
 		w.fail(Rewind, "owner %d runs %v, which a checkpoint has finished", id, r)
-	case w.operator.holds():
-		w.fail(Pauses, "owner %d runs %v during a pause", id, r)
 	case v.running[r.index]:
 		w.fail(KeyOrder, "owner %d runs %v twice at once", id, r)
 	case v.blocker(r) != nil:
@@ -185,7 +183,7 @@ func (v *view) checkHandedOver() {
 	for i, s := range v.states {
 		switch r := &v.w.records[i]; {
 		case !v.o.cfg.AtMostOnce:
-			if s.finished && !l.durable[i].finished || s.replayed != l.durable[i].replayed {
+			if s.finished && !l.durable[i].finished || s.replayed > l.durable[i].replayed {
 				v.w.fail(NoRepeats, "owner %d has stopped, and no checkpoint covers %v", v.o.id, r)
 			}
 		case l.covered[i] && !s.finished && !v.o.deposed():
