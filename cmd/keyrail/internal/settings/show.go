@@ -1,0 +1,55 @@
+package settings
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+const hidden = "(hidden)"
+
+var secretName = regexp.MustCompile(`(^|-)(password|secret|token|header|extension)s?$`)
+
+// IsSecret goes by the last word of the flag's name, so that a new secret is
+// hidden without being listed anywhere.
+func IsSecret(f *pflag.Flag) bool { return secretName.MatchString(f.Name) }
+
+// Show returns the flag's value, or each value of a list, without secrets. Of a
+// secret mapping it keeps the names, and of a URL the host and path.
+func Show(f *pflag.Flag) (values []string, list bool) {
+	values = []string{}
+	for _, text := range texts(f) {
+		end := strings.IndexAny(text, "=:")
+		switch {
+		case text == "" || !IsSecret(f):
+			text = hideURL(text)
+		case isMapping(f) && end >= 0:
+			text = text[:end] + "=" + hidden
+		default:
+			text = hidden
+		}
+		values = append(values, text)
+	}
+	return values, isList(f)
+}
+
+// hideURL does not parse text, since a parser takes part of a password that
+// lacks its percent-encoding for a host or a path.
+func hideURL(text string) string {
+	scheme, rest, ok := strings.Cut(text, "://")
+	if !ok {
+		return text
+	}
+	at, query := strings.LastIndexByte(rest, '@'), strings.IndexAny(rest, "?#")
+	if query >= 0 && query < at {
+		return scheme + "://" + hidden
+	}
+	if query >= 0 {
+		rest = rest[:query+1] + hidden
+	}
+	if at >= 0 {
+		rest = hidden + rest[at:]
+	}
+	return scheme + "://" + rest
+}
