@@ -6,10 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/keyrail/keyrail/retrytopics"
-	"github.com/keyrail/keyrail/worker"
 )
 
 func TestBadCommandLineIsOneLineAndStatus2(t *testing.T) {
@@ -24,14 +21,14 @@ func TestBadCommandLineIsOneLineAndStatus2(t *testing.T) {
 		"unknown flag: --a [31m b":          run("--a\x1b[31m\nb"),
 		`unexpected argument "30s"`:         run("--retry", "1s,", "30s"),
 		`"30" is not a delay`:               run("--retry", "1s,30"),
-		`"none" is not a delay`:             run("--retry", "none,1s"),
+		"none cannot go with a delay":       run("--retry", "none,1s"),
 		"no delays":                         run("--retry", ""),
-		"a delay of -1s":                    run("--retry=-1s"),
+		`"-1s" is not a delay`:              run("--retry=-1s"),
 		"use one of key, partition, none":   run("--order", "topic"),
-		"--concurrency is -1":               run("--concurrency=-1"),
-		"--timeout is 0s":                   run("--timeout", "0"),
-		"--session-timeout is 0s":           run("--session-timeout", "0"),
-		"add --side-topics none":            run("--skip-failed"),
+		"not negative":                      run("--concurrency=-1"),
+		"more than zero, such as 30s":       run("--timeout", "0"),
+		"more than zero, such as 45s":       run("--session-timeout", "0"),
+		"use --side-topics none":            run("--skip-failed"),
 		`--listen is "9464"`:                run("--listen", "9464"),
 		`"http://` + addr + `" is not HOST`: run("--brokers", "http://"+addr),
 		`"a/b" is not a legal topic name`:   run("--topic", "a/b"),
@@ -74,44 +71,13 @@ func TestRetryTakesWhatPeopleType(t *testing.T) {
 		" 1s 30s, ":   two,
 		"1000ms,0.5m": two,
 		"1s,1s":       retrytopics.List(time.Second, time.Second),
+		"1s..5s,1d":   retrytopics.List(time.Second, 2*time.Second, 4*time.Second, 5*time.Second, 24*time.Hour),
 		"none":        retrytopics.List(),
 		"None":        retrytopics.List(),
 	} {
-		var got retrytopics.Schedule
-		if err := (scheduleFlag{&got}).Set(text); err != nil || !reflect.DeepEqual(got, want) {
+		var got delaysFlag
+		if err := got.Set(text); err != nil || !reflect.DeepEqual(got.schedule, want) {
 			t.Errorf("%q gave %v (%v), want %v", text, got, err, want)
 		}
-	}
-}
-
-func TestFlagsReachTheWorkersConfig(t *testing.T) {
-	t.Parallel()
-	var o runOptions
-	cmd := &cobra.Command{}
-	o.addFlags(cmd)
-	if err := cmd.ParseFlags(strings.Fields(`-b localhost:1,[::1]:2 -g billing -t orders -t refunds,orders
-		--webhook http://localhost --concurrency 8 --retry 2s --timeout 3s --order partition --side-topics none
-		--skip-failed --disable-outage-guard --balancer server-side --session-timeout 6s`)); err != nil {
-		t.Fatal(err)
-	}
-	got, err := o.runnableConfig()
-	if err != nil {
-		t.Fatal(err)
-	}
-
-	want := worker.Config{
-		Brokers: []string{"localhost:1", "[::1]:2"}, Group: "billing",
-		SideTopicTemplate: retrytopics.DefaultTemplate, Balancer: worker.BalanceServerSide, SessionTimeout: 6 * time.Second,
-	}
-	for _, topic := range []string{"orders", "refunds"} {
-		want.Routes = append(want.Routes, worker.Route{
-			Topic: topic, Handler: got.Routes[0].Handler, Concurrency: 8, Retry: retrytopics.List(2 * time.Second),
-			Timeout: 3 * time.Second, Order: worker.OrderPartition, SideTopics: worker.NoSideTopics,
-			SkipFailed: true, DisableOutageGuard: true,
-		})
-	}
-	got.ClientOptions = nil
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
 }

@@ -9,6 +9,9 @@ import (
 	"unicode"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/settings"
 )
 
 const (
@@ -44,11 +47,24 @@ func newRootCommand() *cobra.Command {
 topic, the later records of its key wait behind it, and other keys go on.
 
 Start with 'keyrail demo', which needs no broker.`,
+		Version:       buildVersion(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newRunCommand(), newDemoCommand(), newBenchCommand(), newDevCommand(), newProduceCommand(), newExportCommand(), newOutboxCommand())
+	root.AddCommand(newConfigCommand())
+	root.SetVersionTemplate("keyrail {{.Version}}\n")
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
+	eachCommand(root, addConfiguration)
+	eachCommand(root, addCompletion)
 	return root
+}
+
+func eachCommand(cmd *cobra.Command, do func(*cobra.Command)) {
+	do(cmd)
+	for _, sub := range cmd.Commands() {
+		eachCommand(sub, do)
+	}
 }
 
 // A failure is an error met while doing the work. Any other error, cobra's own
@@ -69,11 +85,17 @@ func addBrokersFlag(cmd *cobra.Command, brokers *[]string) {
 }
 
 // noArgs is [cobra.NoArgs] with a message for the likely cause.
-func noArgs(_ *cobra.Command, args []string) error {
-	if len(args) > 0 {
-		return fmt.Errorf("unexpected argument %q: give each value a flag, and quote a value that has spaces", args[0])
+func noArgs(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
 	}
-	return nil
+	shown := fmt.Sprintf(" %q", settings.HideURL(args[0]))
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if settings.IsSecret(f) {
+			shown = "" // it may be the rest of the secret
+		}
+	})
+	return fmt.Errorf("unexpected argument%s: give each value a flag, and quote a value that has spaces", shown)
 }
 
 // oneLine keeps text from breaking a line or steering a terminal.

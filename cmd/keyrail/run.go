@@ -2,13 +2,12 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 
 	"github.com/spf13/cobra"
 
-	"github.com/keyrail/keyrail/handlers/webhook"
 	"github.com/keyrail/keyrail/worker"
 )
 
@@ -33,6 +32,10 @@ func newRunCommand() *cobra.Command {
 
 With --forward it copies each record to another topic instead.
 
+Each flag is also a variable, such as KEYRAIL_SESSION_TIMEOUT, and a key of the
+--config file, which can have several routes. A flag wins over a variable, and a
+variable over the file. 'keyrail config check' shows the result.
+
 SIGTERM or Ctrl-C lets running calls finish, commits and exits 0. A second
 signal exits at once.`,
 		Example: "  keyrail run --brokers localhost:9092 --group billing --topic orders \\\n" +
@@ -53,31 +56,35 @@ func (o *runOptions) addFlags(cmd *cobra.Command) {
 }
 
 // runnableConfig is [routeOptions.workerConfig] with handlers that can be called.
-func (o *runOptions) runnableConfig() (worker.Config, error) {
-	cfg, err := o.workerConfig()
-	switch {
-	case err != nil:
-		return cfg, err
-	case o.listen != "" && checkHostPort(o.listen) != nil:
-		return cfg, fmt.Errorf("--listen is %q: use HOST:PORT or :PORT, such as :9464", o.listen)
-	case o.forward != "":
-		return cfg, nil
-	case o.webhook == "":
-		return cfg, errors.New("missing --webhook URL")
+// It reads the files that the settings name, but opens no connection. The caller
+// closes the routes.
+func (o *runOptions) runnableConfig(log *slog.Logger) (worker.Config, routeSet, error) {
+	cfg, routes, err := o.describe()
+	if err != nil {
+		return cfg, nil, err
 	}
-	handler, err := webhook.New(webhook.Config{URL: o.webhook})
-	for i := range cfg.Routes {
-		cfg.Routes[i].Handler = handler
+	if o.listen != "" && checkHostPort(o.listen) != nil {
+		return cfg, nil, fmt.Errorf("--listen is %q: use HOST:PORT or :PORT, such as :9464", o.listen)
 	}
-	return cfg, err
+	cfg.Logger = log
+	for i, r := range routes {
+		if cfg.Routes[i].Handler, err = r.handler.open(&cfg); err != nil {
+			routes.close()
+			return cfg, nil, r.explain(err)
+		}
+	}
+	return cfg, routes, nil
 }
 
 func (o *runOptions) run(ctx context.Context, stdout, stderr io.Writer) error {
-	cfg, err := o.runnableConfig()
+	cfg, routes, err := o.runnableConfig(o.log.logger(stderr))
 	if err != nil {
 		return err
 	}
-	cfg.Logger = o.log.logger(stderr)
+	defer routes.close()
+	for _, warning := range o.sources.warnings {
+		cfg.Logger.Warn(warning)
+	}
 	registry := newRegistry()
 	if o.listen != "" {
 		cfg.Registerer = registry
@@ -97,6 +104,10 @@ func (o *runOptions) run(ctx context.Context, stdout, stderr io.Writer) error {
 	defer context.AfterFunc(ctx, func() {
 		cfg.Logger.Info("stopping: running calls may finish; a second signal exits at once")
 	})()
+	if err := o.probe(ctx); err != nil {
+		return err
+	}
+	routes.awaitWebhooks(ctx, cfg.Logger)
 	if err := w.Run(ctx); err != nil {
 		return failed(err)
 	}

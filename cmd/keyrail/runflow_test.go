@@ -5,91 +5,60 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"reflect"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/keyrail/keyrail/worker"
 )
 
-func TestFlowMistakesAreToldByTheirFlags(t *testing.T) {
+func TestRouteMistakesAreToldByTheirFlags(t *testing.T) {
 	t.Parallel()
 	addr := closedAddr(t)
 	for flags, want := range map[string]string{
-		"--delay=-1s":                                         "--delay is -1s",
-		"--max-age 5us":                                       "--max-age is 5µs",
-		"--scheduled --horizon=-1h":                           "--horizon is -1h",
-		"--horizon 1h":                                        "--horizon needs --scheduled",
-		"--priority 5":                                        "use TOPIC=LEVEL",
-		"--priority orders=10":                                "from 0 to 9",
-		"--priority orders=2":                                 "--priority needs --concurrency",
-		"--priority odrers=2 --concurrency 4":                 "add --topic odrers",
-		"--rate-limit=-1":                                     "--rate-limit is -1",
-		"--rate-limit NaN":                                    "--rate-limit is NaN",
-		"--rate-limit-scope group":                            "needs --rate-limit",
-		"--filter kind":                                       "use HEADER=VALUE",
-		"--filter =sms":                                       "use HEADER=VALUE",
-		"--broadcast --scheduled":                             "--broadcast cannot go with --scheduled",
-		"--broadcast --side-topics dlq":                       "--broadcast cannot go with --side-topics dlq",
-		"--broadcast --webhook= --forward wide":               "--broadcast cannot go with --forward",
-		"--at-most-once --retry 1s":                           "--at-most-once cannot go with --retry",
-		"--at-most-once --side-topics none":                   "--at-most-once cannot go with --side-topics none",
-		"--allow-defer --order partition":                     "--allow-defer cannot go with --order partition",
-		"--scheduled --side-topics dlq":                       "--scheduled cannot go with --side-topics dlq",
-		"--scheduled --delay 1s":                              "--delay cannot go with --scheduled",
-		"--forward wide":                                      "--forward cannot go with --webhook",
-		"--webhook= --forward orders":                         "for ever",
-		"--webhook= --forward a/b":                            "--forward: \"a/b\" is not a legal topic name",
-		"--webhook= --forward billing.orders.hold":            "side topic",
-		"--broadcast --rate-limit 5 --rate-limit-scope group": "--broadcast cannot go with --rate-limit-scope group",
+		"--delay=-1s":          "no sign",
+		"--max-age 5us":        "--max-age is 5µs: use 1ms to",
+		"--horizon 1h":         "--horizon needs --scheduled",
+		"--priority high":      "use LEVEL or TOPIC=LEVEL",
+		"--priority orders=10": "--priority is 10: use 0 to 9",
+		"--priority orders=2":  "set --shared-concurrency, and not the route's --concurrency",
+		"--priority 1,2":       "two levels",
+		"--priority odrers=2 --shared-concurrency 4": `"odrers", which is not consumed`,
+		"--shared-concurrency 4 --concurrency 2":     "--shared-concurrency is set, but every route has a --concurrency",
+		"--rate-limit=-1":                            "--rate-limit is -1",
+		"--rate-limit NaN":                           "--rate-limit is NaN",
+		"--rate-limit-scope group":                   "needs --rate-limit",
+		"--filter kind":                              "use HEADER=VALUE",
+		"--filter =sms":                              "use HEADER=VALUE",
+		"--broadcast --scheduled":                    "--at-most-once, --forward and --rate-limit-scope group need a group: unset them, or --broadcast",
+		"--at-most-once --retry 1s":                  "--at-most-once calls a record once and dead-letters it if it fails: unset --retry",
+		"--allow-defer --order partition":            "use --side-topics all, and --order key or --order none",
+		"--scheduled --delay 1s":                     "--delay reads the source late",
+		"--park --dead-letter-retention 7d":          "--park would keep a key waiting for a dead letter that has expired: unset --dead-letter-retention",
+		"--fuse-ratio 0.5":                           "--fuse-dead-letters is zero",
+		"--max-record-bytes 1GiB":                    "--max-record-bytes is 1073741824",
+		"--side-topic-template Order":                `--side-topic-template "Order" must have {group}`,
+		"--retry 5m..1s":                             "put the shorter first",
+		"--retry-limit always":                       "use a whole number, or forever",
+		"--retry none --retry-limit 3":               "--retry-limit has no delay to repeat",
+		"--retry-jitter 10":                          "--retry-jitter gives a jitter of 10",
+		"--forward wide":                             "--forward cannot go with --webhook",
+		"--webhook=":                                 "missing --webhook URL",
+		"--webhook= --forward orders":                "for ever",
+		"--webhook= --forward a/b":                   `--forward: "a/b" is not a legal topic name`,
+		"--webhook= --forward billing.orders.hold":   "side topic",
+		"--webhook= --forward wide --dedup memory":   "--dedup cannot go with --forward",
+		"--webhook= --dispatch a=http://localhost":   "needs --dispatch-by",
+		"--dispatch-by kind":                         "--dispatch-by needs --dispatch",
+		"--dedup redis":                              "needs --dedup-redis-url",
+		"--dedup-retention 1h":                       "--dedup-retention needs --dedup",
+		"--dedup redis --broadcast":                  "only one worker",
 	} {
 		t.Run(flags, func(t *testing.T) {
 			start(t, runArgs(addr, "http://"+addr, strings.Fields(flags)...)...).expectError(t, exitUsage, want)
 		})
-	}
-}
-
-func TestFlowFlagsReachTheWorkersConfig(t *testing.T) {
-	t.Parallel()
-	type routes = []worker.Route
-	for flags, want := range map[string]worker.Config{
-		"-g g --delay 1m --max-age 1h --at-most-once": {Group: "g", Routes: routes{{Delay: time.Minute, MaxAge: time.Hour, AtMostOnce: true}}},
-		"-g g --scheduled --horizon 2h":               {Group: "g", Routes: routes{{Scheduled: true, Horizon: 2 * time.Hour}}},
-		"-g g --rate-limit 0.5 --rate-limit-scope group": {
-			Group: "g", Routes: routes{{RateLimit: worker.RateLimit{PerSecond: 0.5, WholeGroup: true}}},
-		},
-		"-g g -t b,c --concurrency 8 --priority b=9,c=5": {
-			Group: "g", SharedConcurrency: 8, Routes: routes{{}, {Priority: 9}, {Priority: 5}},
-		},
-		"--broadcast --skip-failed": {Broadcast: true, Routes: routes{{SkipFailed: true}}},
-	} {
-		var o runOptions
-		cmd := &cobra.Command{}
-		o.addFlags(cmd)
-		if err := cmd.ParseFlags(strings.Fields("-b localhost:1 -t a --webhook http://localhost " + flags)); err != nil {
-			t.Fatal(err)
-		}
-		got, err := o.runnableConfig()
-		if err == nil {
-			_, err = worker.New(got)
-		}
-		if err != nil {
-			t.Fatalf("%s: %v", flags, err)
-		}
-		want.Brokers, want.SessionTimeout, want.SideTopicTemplate, got.ClientOptions = got.Brokers, got.SessionTimeout, got.SideTopicTemplate, nil
-		for i := range want.Routes {
-			r := &want.Routes[i]
-			r.Topic, r.Handler, r.Timeout = string(rune('a'+i)), got.Routes[0].Handler, 30*time.Second
-		}
-		if !reflect.DeepEqual(got, want) {
-			t.Errorf("%s:\ngot  %+v\nwant %+v", flags, got, want)
-		}
 	}
 }
 

@@ -155,7 +155,9 @@ func (r *reader) entries(n *yaml.Node, what string) ([]entry, error) {
 		}
 	}
 	for _, e := range merged {
-		r.values++
+		if _, err := r.resolve(e.key); err != nil { // to count it
+			return nil, err
+		}
 		if _, overridden := lines[e.key.Value]; !overridden {
 			own = append(own, e)
 		}

@@ -105,7 +105,7 @@ func (s Setting) apply(f *pflag.Flag) error {
 		case err != nil && IsSecret(f):
 			return fmt.Errorf("%s is not valid, and is not shown because it is a secret", subject)
 		case err != nil:
-			return fmt.Errorf("%s is %.100q: %w", subject, hideURL(it.text), err)
+			return fmt.Errorf("%s is %.100q: %w", subject, HideURL(it.text), err)
 		}
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 
 const hidden = "(hidden)"
 
-var secretName = regexp.MustCompile(`(^|-)(password|secret|token|header|extension)s?$`)
+var secretName = regexp.MustCompile(`(^|-)(password|secret|token|header|extension|param)s?$`)
 
 // IsSecret goes by the last word of the flag's name, so that a new secret is
 // hidden without being listed anywhere.
@@ -23,7 +23,7 @@ func Show(f *pflag.Flag) (values []string, list bool) {
 		end := strings.IndexAny(text, "=:")
 		switch {
 		case text == "" || !IsSecret(f):
-			text = hideURL(text)
+			text = HideURL(text)
 		case isMapping(f) && end >= 0:
 			text = text[:end] + "=" + hidden
 		default:
@@ -34,9 +34,10 @@ func Show(f *pflag.Flag) (values []string, list bool) {
 	return values, isList(f)
 }
 
-// hideURL does not parse text, since a parser takes part of a password that
-// lacks its percent-encoding for a host or a path.
-func hideURL(text string) string {
+// HideURL hides the user, password and query of a URL in text. It does not parse
+// it, since a parser takes part of a password that lacks its percent-encoding
+// for a host or a path.
+func HideURL(text string) string {
 	scheme, rest, ok := strings.Cut(text, "://")
 	if !ok {
 		return text

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/settings"
+)
+
+const fromDefault = "default"
+
+func newConfigCommand() *cobra.Command {
+	var o runOptions
+	var asJSON bool
+	check := &cobra.Command{
+		Use:   "check [--config FILE]",
+		Short: "Check run's settings, and show where each comes from",
+		Long: `Check reads flags, KEYRAIL_* variables and the --config file as run does, and the
+secrets and certificates that they name. It connects to nothing. It prints the
+settings that are in effect with secrets hidden, or exits 2 at the first mistake.`,
+		Example: "  keyrail config check --config keyrail.yaml",
+		Args:    noArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, routes, err := o.runnableConfig(slog.New(slog.DiscardHandler))
+			if err != nil {
+				return err
+			}
+			defer routes.close()
+			for _, warning := range o.sources.warnings {
+				fmt.Fprintf(cmd.ErrOrStderr(), "keyrail: warning: %s\n", oneLine(warning))
+			}
+			report := newSettingsReport(o.sources, routes)
+			if asJSON {
+				return failed(printJSON(cmd.OutOrStdout(), report))
+			}
+			return failed(report.print(cmd.OutOrStdout()))
+		},
+	}
+	check.Flags().BoolVar(&asJSON, "json", false, "print JSON, for scripts, with the settings that are off too")
+	o.addFlags(check)
+
+	cmd := &cobra.Command{
+		Use: "config", Short: "Check the settings of a worker",
+		// Without these, cobra would answer a mistyped subcommand with status 0.
+		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(check)
+	return cmd
+}
+
+// A settingsReport is the settings that are in effect.
+type settingsReport struct {
+	Worker shownSettings   `json:"worker"`
+	Routes []shownSettings `json:"routes"`
+}
+
+type shownSettings []shownSetting
+
+// A shownSetting has a Value, or Values if it is a list.
+type shownSetting struct {
+	name   string
+	idle   bool     // for want of another setting
+	Value  *string  `json:"value,omitzero"`
+	Values []string `json:"values,omitzero"`
+	From   string   `json:"from"`
+}
+
+func newSettingsReport(sources *configuration, routes routeSet) settingsReport {
+	var report settingsReport
+	schema, top := newSchema(), sources.top()
+	schema.All.VisitAll(func(f *pflag.Flag) {
+		if schema.Route.Lookup(f.Name) == nil {
+			report.Worker = append(report.Worker, showSetting(sources.cmd.Flags().Lookup(f.Name), top))
+		}
+	})
+	for _, r := range routes {
+		var shown shownSettings
+		r.values.VisitAll(func(f *pflag.Flag) {
+			s := showSetting(f, r.layer)
+			s.idle = slices.ContainsFunc(r.needs(), func(n need) bool { return n.name == f.Name && !n.met })
+			if f.Name == "topic" {
+				s.Value, s.Values = &r.topic, nil
+			}
+			shown = append(shown, s)
+		})
+		report.Routes = append(report.Routes, shown)
+	}
+	return report
+}
+
+func showSetting(f *pflag.Flag, layer settings.Layer) shownSetting {
+	s := shownSetting{name: f.Name, From: cmp.Or(layer[f.Name].From, fromDefault)}
+	if values, list := settings.Show(f); list {
+		s.Values = values
+	} else {
+		s.Value = &values[0]
+	}
+	return s
+}
+
+func (all shownSettings) MarshalJSON() ([]byte, error) {
+	byName := map[string]shownSetting{}
+	for _, s := range all {
+		byName[s.name] = s
+	}
+	return json.Marshal(byName)
+}
+
+// print leaves out the settings that are off by default.
+func (r settingsReport) print(w io.Writer) error {
+	rows := table{{"SETTING", "FROM", "VALUE"}}
+	for i, section := range append([]shownSettings{r.Worker}, r.Routes...) {
+		if i > 0 {
+			rows.add()
+		}
+		for _, s := range section {
+			value := strings.Join(s.Values, ", ")
+			if s.Value != nil {
+				value = *s.Value
+			}
+			if s.From != fromDefault || !s.idle && !slices.Contains([]string{"", "0", "false", "none"}, value) {
+				rows.add(s.name, s.From, value)
+			}
+		}
+	}
+	return rows.print(w)
+}
