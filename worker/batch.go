@@ -80,7 +80,7 @@ func (t *tenure) callBatch(first *core.Call, now time.Time, clock *clock) time.T
 	}
 	ctx := t.context(now)
 	t.mu.Unlock()
-	called := t.route.runBatch(ctx, entries, now)
+	called, span := t.route.runBatch(ctx, entries, now)
 	end := clock.at(time.Since(clock.base))
 	t.mu.Lock()
 
@@ -97,8 +97,9 @@ func (t *tenure) callBatch(first *core.Call, now time.Time, clock *clock) time.T
 		if e.failure == nil && t.route.measured {
 			t.succeeded(e.call, end.UnixMilli())
 		}
-		t.finish(e.call, e.record, e.failure, end)
+		t.finish(e.call, e.record, e.failure, span, end)
 	}
+	span.end()
 	return end
 }
 
@@ -137,8 +138,9 @@ func (t *tenure) gather(c *core.Call, now time.Time) []entry {
 	}
 }
 
-// runBatch sets the entries' results, and returns how many the handler got.
-func (r *route) runBatch(ctx context.Context, entries []entry, now time.Time) int {
+// runBatch sets the entries' results, and returns how many the handler got and
+// the call's span, if it is traced.
+func (r *route) runBatch(ctx context.Context, entries []entry, now time.Time) (int, *callSpan) {
 	records := make([]*Record, 0, len(entries))
 	for i := range entries {
 		e := &entries[i]
@@ -149,12 +151,11 @@ func (r *route) runBatch(ctx context.Context, entries []entry, now time.Time) in
 		}
 	}
 	if len(records) == 0 {
-		return 0
+		return 0, nil
 	}
 
-	ctx, span := r.tracer.startBatch(ctx, records)
+	ctx, span := r.tracer.startBatch(ctx, entries, len(records))
 	each, all := invokeBatch(ctx, records, r.Batch.Handler)
-	var first *failure
 	for i := range entries {
 		e := &entries[i]
 		if e.passed {
@@ -163,12 +164,8 @@ func (r *route) runBatch(ctx context.Context, entries []entry, now time.Time) in
 		if e.failure = all; each != nil {
 			e.failure, each = each[0], each[1:]
 		}
-		if first == nil && e.failure.isError() {
-			first = e.failure
-		}
 	}
-	endSpan(span, first)
-	return len(records)
+	return len(records), span
 }
 
 // invokeBatch returns a result for each record, or else one for all.

@@ -115,7 +115,7 @@ func (t *tenure) callOne(c *core.Call, now time.Time, clock *clock) time.Time {
 	for {
 		record := t.record(c)
 		t.mu.Unlock()
-		f, called := r.call(ctx, record, now)
+		f, span, called := r.call(ctx, c, record, now)
 		ended := time.Since(clock.base)
 		t.mu.Lock()
 
@@ -129,7 +129,8 @@ func (t *tenure) callOne(c *core.Call, now time.Time, clock *clock) time.Time {
 		}
 		if f != nil || ended >= chainEnd || t.phase != serving || r.paused.Load() || !r.guard.isCalm() || !t.state.Chain(c) {
 			now = clock.at(ended)
-			if t.finish(c, record, f, now); pooled {
+			t.finish(c, record, f, span, now)
+			if span.end(); pooled {
 				t.paced(ended-began, now)
 			}
 			return now
@@ -138,20 +139,19 @@ func (t *tenure) callOne(c *core.Call, now time.Time, clock *clock) time.Time {
 	}
 }
 
-// call returns a record's result, and whether it came from the handler.
-func (r *route) call(ctx context.Context, record *Record, now time.Time) (f *failure, called bool) {
+// call returns a record's result, the span of a failure if it is traced, and
+// whether the result came from the handler.
+func (r *route) call(ctx context.Context, c *core.Call, record *Record, now time.Time) (f *failure, span *callSpan, called bool) {
 	if r.Filter != nil || r.MaxAge > 0 {
 		if f = r.screen(record, now); f != nil {
-			return f, false
+			return f, nil, false
 		}
 	}
 	if r.tracer == nil {
-		return invoke(ctx, record, r.Handler), true
+		return invoke(ctx, record, r.Handler), nil, true
 	}
-	ctx, span := r.tracer.start(ctx, record)
-	f = invoke(ctx, record, r.Handler)
-	endSpan(span, f)
-	return f, true
+	f, span = r.tracer.invoke(ctx, c, record, r.Handler)
+	return f, span, true
 }
 
 // context returns the context for a call that starts now.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/keyrail/keyrail/retrytopics"
@@ -64,6 +65,9 @@ type Config struct {
 	Registerer prometheus.Registerer
 	// TracerProvider, if set, gets a span for each call.
 	TracerProvider trace.TracerProvider
+	// Propagator reads and writes the trace context in a record's headers, if
+	// there is a TracerProvider; the W3C one by default.
+	Propagator propagation.TextMapPropagator
 	// ClientOptions go to each franz-go client that the worker opens. They are
 	// for connecting: TLS, SASL, a dialer, a client id, hooks. Options that
 	// make a client consume, join a group or transact are refused.

@@ -35,6 +35,9 @@ type Output struct {
 // If outputs borrow r's keyrail-id header, "/1", "/2" and so on are added to it
 // from the second output on, so that none passes for another's duplicate.
 //
+// On a worker that traces, o gets the call's trace context, unless its headers
+// have one that is not r's.
+//
 // On a Record that a test has made, it only keeps o for [Record.Emitted].
 func (r *Record) Emit(o Output) error {
 	if r.emitted == nil {
@@ -57,6 +60,7 @@ func (r *Record) Emitted() []Output {
 // An emission is the output of one call.
 type emission struct {
 	outlets *outlets // nil in a test
+	lineage *lineage // nil unless the call is traced
 
 	mu      sync.Mutex
 	outputs []Output
@@ -67,14 +71,31 @@ type emission struct {
 // noEmission is shared by the calls of all routes that have no outputs.
 var noEmission = &emission{outlets: new(outlets)}
 
+// follow makes the call's outputs a part of its trace.
+func (e *emission) follow(l lineage) {
+	if e != noEmission {
+		e.lineage = new(l)
+	}
+}
+
+func (o Output) record() *core.Record {
+	return &core.Record{Key: o.Key, Value: o.Value, Headers: o.Headers}
+}
+
 func (e *emission) add(o Output) error {
-	record := core.Record{Key: o.Key, Value: o.Value, Headers: o.Headers}
-	size := record.WireSize()
 	if e.outlets != nil {
-		if err := e.outlets.check(o, size); err != nil {
+		if err := e.outlets.check(o); err != nil {
 			return err
 		}
 	}
+	if e.lineage != nil {
+		// An output that has no room for a trace context goes without.
+		if stamped := e.lineage.stamp(o); e.outlets.check(stamped) == nil {
+			o = stamped
+		}
+	}
+	record := o.record()
+	size := record.WireSize()
 	record.Detach()
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -144,7 +165,8 @@ func (o *outlets) emission() *emission {
 	return &emission{outlets: o}
 }
 
-func (o *outlets) check(out Output, size int) error {
+func (o *outlets) check(out Output) error {
+	size := out.record().WireSize()
 	topic, ok := o.topics[out.Topic]
 	switch {
 	case !ok:

@@ -120,7 +120,7 @@ func (r *route) outcome(record *Record, f *failure, now time.Time) (_ *failure, 
 }
 
 // finish gives the state the result of a call.
-func (t *tenure) finish(c *core.Call, record *Record, f *failure, now time.Time) {
+func (t *tenure) finish(c *core.Call, record *Record, f *failure, span *callSpan, now time.Time) {
 	r := t.route
 	f, outcome := r.outcome(record, f, now)
 	// An at-most-once record cannot be left for the next owner.
@@ -134,6 +134,7 @@ func (t *tenure) finish(c *core.Call, record *Record, f *failure, now time.Time)
 	if r.observer != nil {
 		r.observer(record, judgement(f, outcome, fate, wait, started))
 	}
+	span.settle(offset, f, fate, wait)
 	if r.fuse != nil {
 		r.fuse.count(fate, now)
 	}

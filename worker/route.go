@@ -71,7 +71,7 @@ func newRoute(cfg *Config, settings Route, shared *pool) *route {
 		left:      map[int32]<-chan struct{}{},
 	}
 	if cfg.TracerProvider != nil {
-		r.tracer = newTracer(cfg.TracerProvider, retrytopics.Names{Group: cfg.Group, Source: r.Topic})
+		r.tracer = newTracer(cfg, r.Topic)
 	}
 	if r.pool = shared; !r.shares(cfg) {
 		r.pool = new(pool)

@@ -69,7 +69,7 @@ func (r *route) rehearse(ctx context.Context, records []*Record) []testhook.Judg
 	if r.Batch.Handler != nil {
 		r.runBatch(ctx, entries, started)
 	} else {
-		entries[0].failure, _ = r.call(ctx, records[0], started)
+		entries[0].failure, _, _ = r.call(ctx, nil, records[0], started)
 	}
 
 	t, now := &tenure{route: r}, time.Now()

@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker"
 )
 
@@ -64,7 +65,7 @@ func endSpan(span trace.Span, status int, err error) {
 		span.SetAttributes(attribute.Int("http.response.status_code", status))
 	}
 	if f, failed := errors.AsType[*failure](err); failed {
-		span.SetStatus(codes.Error, f.summary)
+		span.SetStatus(codes.Error, retrytopics.ErrorText(f.summary))
 		span.SetAttributes(attribute.String("error.type", errorType(status, err)))
 	}
 	span.End()

@@ -8,8 +8,11 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/keyrail/keyrail/retrytopics"
+	"github.com/keyrail/keyrail/worker/internal/spans"
 )
 
 // The defaults of [Config].
@@ -56,6 +59,11 @@ type Config struct {
 	// TransactionalIDPrefix starts the publisher's transactional id, whose rest
 	// is random; "keyrail.publish." by default.
 	TransactionalIDPrefix string
+	// TracerProvider, if set, gets a span for each record that is sent.
+	TracerProvider trace.TracerProvider
+	// Propagator writes the trace context into a record's headers; the W3C one
+	// by default.
+	Propagator propagation.TextMapPropagator
 	// ClientOptions go to each franz-go client that the publisher opens: TLS,
 	// SASL, compression, linger. Options for consuming are refused.
 	ClientOptions []kgo.Opt
@@ -67,6 +75,7 @@ func (c Config) withDefaults() Config {
 	c.MaxBufferedBytes = cmp.Or(c.MaxBufferedBytes, max(32<<20, 2*c.MaxRecordBytes))
 	c.Timeout = cmp.Or(c.Timeout, DefaultTimeout)
 	c.TransactionalIDPrefix = cmp.Or(c.TransactionalIDPrefix, "keyrail.publish.")
+	c.Propagator = spans.OrDefault(c.Propagator)
 	return c
 }
 

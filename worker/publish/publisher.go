@@ -29,6 +29,7 @@ type Publisher struct {
 	client  *kgo.Client
 	limiter *rate.Limiter // nil without a rate limit
 	room    *semaphore.Weighted
+	tracer  *tracer // nil without a TracerProvider
 
 	closed     atomic.Bool
 	disconnect sync.Once
@@ -67,6 +68,7 @@ func New(cfg Config) (*Publisher, error) {
 		cfg: cfg, client: client, room: semaphore.NewWeighted(int64(cfg.MaxBufferedBytes)),
 		txnID: cfg.TransactionalIDPrefix + rand.Text(), txnTurn: semaphore.NewWeighted(1),
 	}
+	p.tracer = newTracer(&p.cfg)
 	if cfg.RateLimit > 0 {
 		// A burst of 10 ms makes up for timers that fire late.
 		p.limiter = rate.NewLimiter(rate.Limit(cfg.RateLimit), 1+int(min(cfg.RateLimit/100, 1e6)))
@@ -96,11 +98,13 @@ func (p *Publisher) Send(ctx context.Context, records ...Record) error {
 		return err
 	}
 	if err := p.admit(ctx, len(wires), cost); err != nil {
+		p.tracer.end(err, wires...)
 		return err
 	}
 	done := make(chan error, 1)
 	go func() {
 		err := write(p.client, wires)
+		p.tracer.end(err, wires...)
 		p.release(cost)
 		done <- err
 	}()
@@ -123,6 +127,7 @@ func (p *Publisher) SendAsync(ctx context.Context, r Record, done func(error)) e
 		return err
 	}
 	if err := p.admit(ctx, 1, e.cost); err != nil {
+		p.tracer.end(err, &e.wire)
 		return err
 	}
 	p.client.Produce(context.Background(), &e.wire, func(_ *kgo.Record, err error) { p.settle(e, err, done) })
@@ -161,10 +166,10 @@ func (p *Publisher) Abort() {
 	})
 }
 
-// seal checks r and puts it in e, which is empty.
+// seal checks r, puts it in e, which is empty, and starts its span.
 func (p *Publisher) seal(ctx context.Context, r *Record, e *envelope) error {
 	e.wire.Headers = e.headers[:0]
-	if err := r.encode(ctx, &e.wire, e.id[:0]); err != nil {
+	if err := r.encode(&e.wire, e.id[:0]); err != nil {
 		return err
 	}
 	topic := p.lastTopic.Load()
@@ -176,9 +181,14 @@ func (p *Publisher) seal(ctx context.Context, r *Record, e *envelope) error {
 		p.lastTopic.Store(topic)
 	}
 	e.wire.Topic = topic.full
+	r.passContext(ctx, p.cfg.Propagator, &e.wire)
 	size := sizeOf(e.wire.Key, e.wire.Value, e.wire.Headers)
+	if err := checkSize(size, p.cfg.MaxRecordBytes); err != nil {
+		return err
+	}
 	e.cost = int64(size + recordOverhead)
-	return checkSize(size, p.cfg.MaxRecordBytes)
+	p.tracer.start(ctx, &e.wire, r.Verbatim)
+	return nil
 }
 
 func (p *Publisher) sealAll(ctx context.Context, records []Record) (wires []*kgo.Record, cost int64, err error) {
@@ -189,6 +199,7 @@ func (p *Publisher) sealAll(ctx context.Context, records []Record) (wires []*kgo
 			if len(records) > 1 {
 				err = fmt.Errorf("records[%d]: %w", i, err)
 			}
+			p.tracer.end(err, wires[:i]...)
 			return nil, 0, err
 		}
 		wires[i] = &envelopes[i].wire
@@ -259,6 +270,7 @@ func (p *Publisher) settle(e *envelope, err error, done func(error)) {
 	if err != nil {
 		err = explain(e.wire.Topic, err)
 	}
+	p.tracer.end(err, &e.wire)
 	p.release(e.cost)
 
 	switch {

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -13,9 +12,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.opentelemetry.io/otel/propagation"
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/keyrail/keyrail/retrytopics"
+	"github.com/keyrail/keyrail/worker/internal/spans"
 )
 
 // The headers that a publisher writes, besides the W3C trace context.
@@ -65,13 +64,14 @@ func PriorityTopic(topic string, level int) string {
 	return topic + ".p" + strconv.Itoa(level)
 }
 
-// Prepare returns r with its topic, id, due time and ctx's trace context fixed,
+// Prepare returns r with its topic, id, due time and ctx's W3C trace context fixed,
 // so that it is the same record however often and however late it is sent.
 func (r Record) Prepare(ctx context.Context) (Record, error) {
 	var wire kgo.Record
-	if err := r.encode(ctx, &wire, nil); err != nil {
+	if err := r.encode(&wire, nil); err != nil {
 		return Record{}, err
 	}
+	r.passContext(ctx, propagation.TraceContext{}, &wire)
 	if err := retrytopics.CheckName(wire.Topic); err != nil {
 		return Record{}, err
 	}
@@ -108,7 +108,7 @@ func checkSize(size, limit int) error {
 }
 
 // encode fills in wire, whose Headers it appends to. The id is built in idRoom.
-func (r *Record) encode(ctx context.Context, wire *kgo.Record, idRoom []byte) error {
+func (r *Record) encode(wire *kgo.Record, idRoom []byte) error {
 	switch {
 	case r.Topic == "":
 		return errors.New("Record.Topic is empty: name the topic")
@@ -124,13 +124,9 @@ func (r *Record) encode(ctx context.Context, wire *kgo.Record, idRoom []byte) er
 
 	switch {
 	case r.ID != "":
-		setHeader(wire, HeaderID, append(idRoom, r.ID...))
+		spans.Put(&wire.Headers, HeaderID, append(idRoom, r.ID...))
 	case !r.Verbatim:
-		setHeader(wire, HeaderID, appendNewID(idRoom))
-	}
-	if !r.Verbatim && trace.SpanContextFromContext(ctx).IsValid() {
-		wire.Headers = slices.DeleteFunc(wire.Headers, func(h kgo.RecordHeader) bool { return h.Key == "tracestate" })
-		propagation.TraceContext{}.Inject(ctx, carrier{wire})
+		spans.Put(&wire.Headers, HeaderID, appendNewID(idRoom))
 	}
 
 	due := r.DeliverAt
@@ -145,20 +141,8 @@ func (r *Record) encode(ctx context.Context, wire *kgo.Record, idRoom []byte) er
 	if year := due.Year(); year < 0 || year > 9999 {
 		return fmt.Errorf("Record.DeliverAt is in the year %d: check the unit that it was made from", year)
 	}
-	setHeader(wire, HeaderDeliverAt, due.AppendFormat(nil, dueLayout))
+	spans.Put(&wire.Headers, HeaderDeliverAt, due.AppendFormat(nil, dueLayout))
 	return nil
-}
-
-// setHeader replaces the last header named key, which is the one that readers
-// use, or adds one.
-func setHeader(wire *kgo.Record, key string, value []byte) {
-	for i := len(wire.Headers) - 1; i >= 0; i-- {
-		if wire.Headers[i].Key == key {
-			wire.Headers[i].Value = value
-			return
-		}
-	}
-	wire.Headers = append(wire.Headers, kgo.RecordHeader{Key: key, Value: value})
 }
 
 // An id is 80 random bits for the process and a count, which unlike random
@@ -171,10 +155,3 @@ var (
 func appendNewID(b []byte) []byte {
 	return strconv.AppendUint(append(b, idPrefix()...), idCount.Add(1), 32)
 }
-
-// A carrier shows a record's headers to a propagator, which only writes them.
-type carrier struct{ wire *kgo.Record }
-
-func (c carrier) Set(key, value string) { setHeader(c.wire, key, []byte(value)) }
-func (carrier) Get(string) string       { return "" }
-func (carrier) Keys() []string          { return nil }

@@ -30,10 +30,16 @@ var errTxOver = errors.New("the transaction is over: use a Tx only inside its fu
 // After an error the transaction has not committed, unless the error wraps
 // [ErrCommitUnknown]. Once writing has begun, [Config.Timeout] bounds it, not ctx.
 func (p *Publisher) Transact(ctx context.Context, fn func(tx *Tx) error) error {
-	tx := &Tx{publisher: p}
+	tx, result := &Tx{publisher: p}, errRolledBack
+	defer func() { p.tracer.end(result, tx.wires...) }()
 	if err := tx.run(fn); err != nil || len(tx.wires) == 0 {
 		return err
 	}
+	result = p.commitInTurn(ctx, tx)
+	return result
+}
+
+func (p *Publisher) commitInTurn(ctx context.Context, tx *Tx) error {
 	if err := p.admit(ctx, len(tx.wires), tx.cost); err != nil {
 		return err
 	}
@@ -74,7 +80,9 @@ func (tx *Tx) Send(ctx context.Context, records ...Record) error {
 			}
 		}
 		tx.wires, tx.cost = append(tx.wires, wires...), tx.cost+cost
+		return nil
 	}
+	tx.publisher.tracer.end(tx.err, wires...)
 	return tx.err
 }
 

@@ -30,6 +30,9 @@ type Call struct {
 	probe   bool
 }
 
+// WasHeld reports whether c has come from the hold topic.
+func (c *Call) WasHeld() bool { return c.log == Hold }
+
 // Attempt returns the number of the attempt that c is, from 1.
 func (c *Call) Attempt() int {
 	if c.failure == nil {

@@ -124,5 +124,5 @@ func (r *row) record() publish.Record {
 	for i, key := range r.headerKeys {
 		headers[i] = publish.Header{Key: key, Value: r.headerValues[i]}
 	}
-	return publish.Record{Topic: r.topic, Key: r.key, Value: r.value, Headers: headers, ID: r.id, Verbatim: true}
+	return publish.Record{Topic: r.topic, Key: r.key, Value: r.value, Headers: headers, ID: r.id}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/keyrail/keyrail/handlers/pgschema/pgtest"
 	"github.com/keyrail/keyrail/worker/publish"
@@ -36,6 +37,7 @@ type rig struct {
 	db    *pgtest.Database
 	kafka *kfake.Cluster
 	box   *outbox.Outbox
+	spans trace.TracerProvider // of its relays
 }
 
 func TestOutbox(t *testing.T) {
@@ -53,6 +55,7 @@ func TestOutbox(t *testing.T) {
 		"a recreated topic is written":            outlastsRecreatedTopic,
 		"a backlog of large rows is sent":         sendsLargeRows,
 		"Add refuses what cannot be sent":         refusesBadRecords,
+		"a row keeps its transaction's trace":     keepsTrace,
 		"a table's name is only a name":           quotesTableName,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -87,7 +90,7 @@ func (r *rig) relay() (stop func() int64) {
 	ctx, cancel := context.WithCancel(context.Background())
 	result := make(chan int64, 1)
 	go func() {
-		sent, err := r.box.Relay(ctx, outbox.RelayConfig{Publisher: publish.Config{Brokers: r.kafka.ListenAddrs()}, PollInterval: 10 * time.Millisecond})
+		sent, err := r.box.Relay(ctx, outbox.RelayConfig{Publisher: publish.Config{Brokers: r.kafka.ListenAddrs(), TracerProvider: r.spans}, PollInterval: 10 * time.Millisecond})
 		if err != nil {
 			r.Error(err)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/keyrail/keyrail/handlers/pgschema"
 	"github.com/keyrail/keyrail/worker/publish"
@@ -64,7 +65,8 @@ func (o *Outbox) Relay(ctx context.Context, cfg RelayConfig) (sent int64, err er
 	}
 	r.log.Info("relaying the outbox")
 
-	work, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	// A span around Relay must not take the place of each row's trace context.
+	work, abandon := context.WithCancel(trace.ContextWithSpanContext(context.WithoutCancel(ctx), trace.SpanContext{}))
 	defer abandon()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, abandon) })()
 
