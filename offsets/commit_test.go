@@ -20,6 +20,7 @@ import (
 var version1 = map[string]offsets.Commit{
 	"idle":   {Progress: offsets.Progress{Next: 42}, Checkpoint: 1},
 	"timers": {Progress: offsets.Progress{Next: 42}, Checkpoint: 1, Timing: true},
+	"paused": {Progress: offsets.Progress{Next: 42}, Checkpoint: 1, Replaying: true, Paused: true, Still: true},
 	"pending": {
 		Progress:   offsets.Progress{Next: 5_000_000_900, Holes: []int64{5_000_000_000, 5_000_000_001, 5_000_000_700}},
 		Checkpoint: 12345,

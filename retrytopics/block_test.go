@@ -39,6 +39,13 @@ var version1 = map[string]struct {
 	"dead-letter": {trace, retrytopics.Block{Origin: origin, Failure: retrytopics.Failure{
 		Attempts: 4, First: failed, Cause: retrytopics.CausePermanent, Error: "decode invoice: unexpected end of JSON input",
 	}}},
+	"replay": {trace, retrytopics.Block{Command: retrytopics.Replay, Origin: origin, Failure: retrytopics.Failure{
+		Attempts: 4, Replays: 1, First: failed, Cause: retrytopics.CausePermanent, Error: "decode invoice: unexpected end of JSON input",
+	}}},
+	"pause":   {nil, retrytopics.Block{Command: retrytopics.Pause}},
+	"receipt": {nil, retrytopics.Block{Command: retrytopics.Skip, Resolved: []int64{0, 7, 4_000_000_000}}},
+	"park":    {nil, retrytopics.Block{Park: &retrytopics.Park{Offset: origin.Offset}}},
+	"unpark":  {nil, retrytopics.Block{Park: &retrytopics.Park{Offset: origin.Offset, Lifted: true}}},
 }
 
 func sample(t testing.TB, name string) string {

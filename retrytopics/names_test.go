@@ -13,6 +13,8 @@ func TestSideTopicNames(t *testing.T) {
 	n := retrytopics.Names{Group: "billing", Source: "orders"}
 	for want, got := range map[string]string{
 		"billing.orders.hold":         n.Hold(),
+		"billing.orders.control":      n.Control(),
+		"ops_orders-billing-dlq":      retrytopics.Names{Group: "billing", Source: "orders", Template: "ops_{topic}-{group}-{kind}"}.DLQ(),
 		"billing.orders.dlq":          n.DLQ(),
 		"billing.orders.retry.1500ms": n.Tier(1500 * time.Millisecond),
 		"billing.orders.retry.90s":    n.Tier(90 * time.Second),
@@ -33,6 +35,19 @@ func TestCheckName(t *testing.T) {
 	} {
 		if err := retrytopics.CheckName(name); (err == nil) != legal {
 			t.Errorf("%q: got %v, want legal to be %t", name, err, legal)
+		}
+	}
+}
+
+func TestCheckTemplate(t *testing.T) {
+	t.Parallel()
+	for template, fit := range map[string]bool{
+		retrytopics.DefaultTemplate: true, "ops_{topic}-{group}-{kind}": true,
+		"": false, "{topic}.{kind}": false, "{group}.{topic}": false, "{group}.{topic}.{kind}.{kind}": false,
+		"{group}/{topic}/{kind}": false, "{env}.{group}.{topic}.{kind}": false,
+	} {
+		if err := retrytopics.CheckTemplate(template); (err == nil) != fit {
+			t.Errorf("%q: got %v, want fit to be %t", template, err, fit)
 		}
 	}
 }
