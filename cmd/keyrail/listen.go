@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/pprof"
+	"runtime"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,11 +20,15 @@ import (
 func newRegistry() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "keyrail_build_info", Help: "1, with the release in its labels.",
+		ConstLabels: prometheus.Labels{"version": buildVersion(), "goversion": runtime.Version()},
+	}, func() float64 { return 1 }))
 	return registry
 }
 
 // listen serves w's metrics and probes on addr until the server is closed.
-func listen(addr string, w *worker.Worker, metrics prometheus.Gatherer, log *slog.Logger) (*http.Server, error) {
+func listen(addr string, profiles bool, w *worker.Worker, metrics prometheus.Gatherer, log *slog.Logger) (*http.Server, error) {
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {
 		return nil, fmt.Errorf("%w: give --listen a free address of this machine", err)
@@ -30,15 +36,13 @@ func listen(addr string, w *worker.Worker, metrics prometheus.Gatherer, log *slo
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
-	// A restart cures neither a broker nor a webhook, so liveness asks neither.
-	mux.HandleFunc("GET /livez", func(rw http.ResponseWriter, _ *http.Request) { fmt.Fprintln(rw, "ok") })
-	mux.HandleFunc("GET /readyz", func(rw http.ResponseWriter, _ *http.Request) {
-		if !w.Stats().Joined {
-			http.Error(rw, "not a member of the group", http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(rw, "ok")
-	})
+	mux.Handle("GET /livez", probe(w.Alive, "the worker's own loop is stuck"))
+	mux.Handle("GET /readyz", probe(func() bool { return w.Stats().Joined }, "not a member of the group"))
+	if profiles { // but not pprof.Cmdline: flags can hold secrets
+		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
+		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+	}
 	server := &http.Server{
 		Handler:           mux,
 		ReadHeaderTimeout: 10 * time.Second,
@@ -51,4 +55,14 @@ func listen(addr string, w *worker.Worker, metrics prometheus.Gatherer, log *slo
 	}()
 	log.Info("serving /metrics, /livez and /readyz", "address", listener.Addr().String())
 	return server, nil
+}
+
+func probe(passes func() bool, otherwise string) http.HandlerFunc {
+	return func(rw http.ResponseWriter, _ *http.Request) {
+		if !passes() {
+			http.Error(rw, otherwise, http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(rw, "ok")
+	}
 }

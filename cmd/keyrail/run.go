@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -14,6 +15,7 @@ import (
 type runOptions struct {
 	routeOptions
 	listen string
+	pprof  bool
 	log    logOptions
 }
 
@@ -52,6 +54,7 @@ signal exits at once.`,
 func (o *runOptions) addFlags(cmd *cobra.Command) {
 	o.routeOptions.addFlags(cmd)
 	cmd.Flags().StringVar(&o.listen, "listen", "", "`HOST:PORT` on which to serve /metrics, /livez and /readyz")
+	cmd.Flags().BoolVar(&o.pprof, "pprof", false, "also serve Go's profiles under /debug/pprof/ on --listen")
 	o.log.addFlags(cmd)
 }
 
@@ -65,6 +68,9 @@ func (o *runOptions) runnableConfig(log *slog.Logger) (worker.Config, routeSet, 
 	}
 	if o.listen != "" && checkHostPort(o.listen) != nil {
 		return cfg, nil, fmt.Errorf("--listen is %q: use HOST:PORT or :PORT, such as :9464", o.listen)
+	}
+	if o.pprof && o.listen == "" {
+		return cfg, nil, errors.New("--pprof needs --listen")
 	}
 	cfg.Logger = log
 	for i, r := range routes {
@@ -95,7 +101,7 @@ func (o *runOptions) run(ctx context.Context, stdout, stderr io.Writer) error {
 	}
 
 	if o.listen != "" {
-		server, err := listen(o.listen, w, registry, cfg.Logger)
+		server, err := listen(o.listen, o.pprof, w, registry, cfg.Logger)
 		if err != nil {
 			return failed(err)
 		}

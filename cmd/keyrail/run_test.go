@@ -94,7 +94,13 @@ func TestListenServesProbesAndMetrics(t *testing.T) {
 	receive(t, called, "a call")
 	expectStatus("/readyz", http.StatusOK)
 	_, metrics := get(t, base+"/metrics")
-	expectText(t, metrics, "\nkeyrail_", `topic="orders"`, "\ngo_goroutines ")
+	expectText(t, metrics, "\nkeyrail_", `topic="orders"`, "\ngo_goroutines ", "\nkeyrail_build_info{")
+	expectStatus("/debug/pprof/heap", http.StatusNotFound)
+
+	c = start(t, runArgs(broker, url, "--listen", "127.0.0.1:0", "--pprof")...)
+	base = "http://" + c.stderr.await(t, `address=(\S+)\n`)
+	expectStatus("/debug/pprof/heap", http.StatusOK)
+	expectStatus("/debug/pprof/cmdline", http.StatusNotFound)
 }
 
 func TestRunThatCannotStartIsOneLineAndStatus1(t *testing.T) {

@@ -85,3 +85,17 @@ func TestRevokedPartitionsLoseTheirSeries(t *testing.T) {
 		expectEqual(t, "alive", w.Alive(), true)
 	})
 }
+
+func TestWorkerIsAliveWithoutItsBrokerAndWithAStuckHandler(t *testing.T) {
+	fakeTimeScenario(t, func(t *testing.T, c *cluster) {
+		stuck := newGate(t)
+		g := c.Group(1, worker.Route{Handler: stuck.Before(everyRecord)})
+		g.Produce(event("a", "ok"))
+		w := g.Start()
+		w.AwaitWorking()
+		w.Cut()
+		time.Sleep(5 * time.Minute)
+		expectEqual(t, "alive", w.Alive(), true)
+		stuck.Open()
+	})
+}
