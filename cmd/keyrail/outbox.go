@@ -88,7 +88,9 @@ func (o *outboxOptions) run(ctx context.Context, stdout, stderr io.Writer) error
 	}
 	defer db.Close()
 
-	box, err := outbox.Open(ctx, db, outbox.Config{Table: o.table, MaxRecordBytes: o.publisher.MaxRecordBytes, Logger: o.log.logger(stderr)})
+	log := o.log.logger(stderr)
+	defer o.publisher.trace(log)()
+	box, err := outbox.Open(ctx, db, outbox.Config{Table: o.table, MaxRecordBytes: o.publisher.MaxRecordBytes, Logger: log})
 	if err == nil {
 		err = o.publisher.probe(ctx)
 	}

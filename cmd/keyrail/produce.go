@@ -83,6 +83,7 @@ func (o *produceOptions) check() error {
 }
 
 func (o *produceOptions) run(ctx context.Context, in io.Reader, stdout, stderr io.Writer) error {
+	defer o.publisher.trace(new(logOptions).logger(stderr))()
 	publisher, err := publish.New(o.publisher.Config)
 	if err != nil {
 		return err

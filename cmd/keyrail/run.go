@@ -83,7 +83,11 @@ func (o *runOptions) runnableConfig(log *slog.Logger) (worker.Config, routeSet, 
 }
 
 func (o *runOptions) run(ctx context.Context, stdout, stderr io.Writer) error {
-	cfg, routes, err := o.runnableConfig(o.log.logger(stderr))
+	log := o.log.logger(stderr)
+	tracing := startTelemetry(log)
+	defer tracing.flush()
+	o.config.TracerProvider, o.config.Propagator = tracing.provider, tracing.propagator
+	cfg, routes, err := o.runnableConfig(log)
 	if err != nil {
 		return err
 	}

@@ -58,6 +58,7 @@ func (o *handlerOptions) outputs(source string) ([]string, error) {
 
 // open returns the handler for a route of cfg. It opens no connection.
 func (o *handlerOptions) open(cfg *worker.Config) (worker.Handler, error) {
+	o.webhook.config.Propagator = cfg.Propagator
 	h, err := o.destination(cfg.Logger)
 	switch {
 	case err != nil:
