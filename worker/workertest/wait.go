@@ -12,7 +12,7 @@ import (
 )
 
 // Wait returns once every record of the worker's topics is finished and
-// committed, through all its retries and delays.
+// committed, through all its retries and delays, or waits behind a parked key.
 //
 // It ends the test, saying where each unfinished record stands, if the group
 // cannot go on or if no record finishes in time: see [Cluster.SetPatience].
@@ -79,24 +79,31 @@ func (w *Worker) lags() bool {
 	commits := w.commits()
 	for _, plan := range w.Plans() {
 		for _, topic := range append(plan.Topics(), plan.Names.Source) {
-			if topic != plan.Names.DLQ() && !slices.Equal(commits(topic), w.cluster.ends(topic)) {
-				return true
+			if topic == plan.Names.DLQ() {
+				continue
+			}
+			for partition, end := range w.cluster.ends(topic) {
+				if commits[topic][int32(partition)].Offset < end && (topic != plan.Names.Hold() || !w.onlyParked(plan.Names.Source, partition)) {
+					return true
+				}
 			}
 		}
 	}
 	return false
 }
 
+// onlyParked reports whether all that a partition holds waits for an operator.
+func (w *Worker) onlyParked(topic string, partition int) bool {
+	return slices.ContainsFunc(w.routeStats(), func(r worker.RouteStats) bool {
+		return r.Topic == topic && slices.ContainsFunc(r.Partitions, func(p worker.PartitionStats) bool {
+			return int(p.Partition) == partition && !p.Recovering && p.ParkedKeys > 0 && p.ParkedKeys == p.WaitingKeys && p.BufferedBytes == 0
+		})
+	})
+}
+
 // commits returns the group's commits at this moment, by topic and partition.
-func (w *Worker) commits() func(topic string) []int64 {
-	group := cmp.Or(w.cluster.broker.GroupInfo(w.cfg.Group), new(kfake.GroupInfo))
-	return func(topic string) []int64 {
-		offsets := w.cluster.ends(topic)
-		for partition := range offsets {
-			offsets[partition] = group.Commits[topic][int32(partition)].Offset
-		}
-		return offsets
-	}
+func (w *Worker) commits() map[string]map[int32]kfake.GroupCommit {
+	return cmp.Or(w.cluster.broker.GroupInfo(w.cfg.Group), new(kfake.GroupInfo)).Commits
 }
 
 // ends returns the next offset of each of a topic's partitions.

@@ -153,7 +153,11 @@ func (w *Worker) Crash() {
 	w.Stop()
 	for _, r := range w.cfg.Routes {
 		if r.AtMostOnce { // what it has committed and not called is lost
-			w.history.from[r.Topic] = w.commits()(r.Topic)
+			from, commits := c.ends(r.Topic), w.commits()[r.Topic]
+			for partition := range from {
+				from[partition] = commits[int32(partition)].Offset
+			}
+			w.history.from[r.Topic] = from
 		}
 	}
 }

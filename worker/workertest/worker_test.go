@@ -104,6 +104,22 @@ func TestRoutesWhoseCommitsSayLittleSettle(t *testing.T) {
 	})
 }
 
+func TestParkedKeyEndsTheWait(t *testing.T) {
+	workertest.Run(t, func(t *testing.T, c *workertest.Cluster) {
+		w := c.Start(orders(worker.Route{Park: true}))
+		c.Send("orders", "a", "1", "bad", "2")
+		c.Send("orders", "b", "1!!", "2!", "3")
+		w.ExpectDeadLetters("bad")
+		w.Restart()
+		c.Send("orders", "a", "3")
+		w.ExpectOrder("a", "1")
+		w.ExpectOrder("b", "1!!", "2!", "3")
+		if held := w.Stats().Routes[0].Partitions[0].HeldRecords; held != 2 {
+			t.Errorf("%d records are held", held)
+		}
+	})
+}
+
 func TestRestartAndCrashKeepOrderAndTheRetrysTime(t *testing.T) {
 	for name, balancer := range map[string]worker.Balancer{
 		"cooperative": worker.BalanceCooperative, "range": worker.BalanceRange, "server side": worker.BalanceServerSide,
