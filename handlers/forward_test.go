@@ -1,13 +1,13 @@
 package handlers_test
 
 import (
-	"errors"
 	"reflect"
 	"testing"
 	"time"
 
 	"github.com/keyrail/keyrail/handlers"
 	"github.com/keyrail/keyrail/worker"
+	"github.com/keyrail/keyrail/worker/workertest"
 )
 
 func TestForwardKeepsTheRecordAndItsID(t *testing.T) {
@@ -23,14 +23,21 @@ func TestForwardKeepsTheRecordAndItsID(t *testing.T) {
 		r := &worker.Record{
 			Topic: "orders", Partition: 3, Offset: 42, Timestamp: time.UnixMilli(1000), Key: []byte("a"), Headers: shared[:len(c.own)],
 		}
-		err := handlers.Forward("wide", nil).Handle(t.Context(), r)
+		got := workertest.Call(t, worker.Route{Handler: handlers.Forward("wide", nil), Outputs: []string{"wide"}}, r)
 		want := []worker.Output{{Topic: "wide", Key: []byte("a"), Headers: c.want}}
-		if got := r.Emitted(); err != nil || !reflect.DeepEqual(got, want) {
-			t.Errorf("%s: emitted %q (%v), want %q", name, got, err, want)
+		if !reflect.DeepEqual(got.Emitted, want) {
+			t.Errorf("%s: emitted %q (%v), want %q", name, got.Emitted, got, want)
 		}
 		if shared[len(c.own)].Key != "neighbour" {
 			t.Errorf("%s: a neighbour's header was overwritten", name)
 		}
+	}
+}
+
+func TestForwardWorksOnARecordThatNoWorkerMade(t *testing.T) {
+	r := &worker.Record{Value: []byte("1")}
+	if err := handlers.Forward("wide", nil).Handle(t.Context(), r); err != nil || len(r.Emitted()) != 1 {
+		t.Errorf("emitted %q (%v)", r.Emitted(), err)
 	}
 }
 
@@ -41,13 +48,12 @@ func TestForwardRekeys(t *testing.T) {
 		}
 		return r.Value[:3], nil
 	})
-	r := &worker.Record{Key: []byte("order-1"), Value: []byte("Ada, 1200")}
-	err := h.Handle(t.Context(), r)
-	if got := r.Emitted(); err != nil || len(got) != 1 || string(got[0].Key) != "Ada" || string(got[0].Value) != "Ada, 1200" {
-		t.Errorf("emitted %q (%v)", got, err)
+	route := worker.Route{Handler: h, Outputs: []string{"by-customer"}}
+	got := workertest.Call(t, route, workertest.NewRecord("order-1", "Ada, 1200"))
+	if out := got.Emitted; len(out) != 1 || string(out[0].Key) != "Ada" || string(out[0].Value) != "Ada, 1200" {
+		t.Errorf("emitted %q (%v)", out, got)
 	}
-	r = new(worker.Record)
-	if err := h.Handle(t.Context(), r); !errors.Is(err, worker.ErrSkipped) || len(r.Emitted()) > 0 {
-		t.Errorf("a record that rekey skips emitted %q (%v)", r.Emitted(), err)
+	if got := workertest.Call(t, route, new(worker.Record)); got.Outcome != workertest.Skipped {
+		t.Errorf("a record that rekey skips is %v", got)
 	}
 }

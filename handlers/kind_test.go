@@ -8,6 +8,7 @@ import (
 
 	"github.com/keyrail/keyrail/handlers"
 	"github.com/keyrail/keyrail/worker"
+	"github.com/keyrail/keyrail/worker/workertest"
 )
 
 // ofKinds returns a record with a header named kind for each value.
@@ -42,11 +43,11 @@ func TestByHeaderReturnsTheHandlersOutcome(t *testing.T) {
 	h := handlers.ByHeader("kind", map[string]worker.Handler{
 		"": worker.HandlerFunc(func(context.Context, *worker.Record) error { return down }),
 	})
-	if err := h.Handle(t.Context(), ofKinds("sms", "")); !errors.Is(err, down) {
-		t.Errorf("a record whose last kind is empty gave %v", err)
+	if got := call(t, h, ofKinds("sms", "")); got.Outcome != workertest.Unavailable || !errors.Is(got.Err, down) {
+		t.Errorf("a record whose last kind is empty is %v", got)
 	}
-	if err := h.Handle(t.Context(), ofKinds()); !errors.Is(err, worker.ErrPermanent) {
-		t.Errorf("a record with no kind gave %v", err)
+	if got := call(t, h, ofKinds()); got.Outcome != workertest.Permanent {
+		t.Errorf("a record with no kind is %v", got)
 	}
 }
 

@@ -12,11 +12,17 @@ import (
 
 	"github.com/keyrail/keyrail/handlers"
 	"github.com/keyrail/keyrail/worker"
+	"github.com/keyrail/keyrail/worker/workertest"
 )
 
 type invoice struct {
 	Customer string `json:"customer"`
 	Cents    int    `json:"cents"`
+}
+
+func call(t *testing.T, h worker.Handler, r *worker.Record) workertest.Result {
+	t.Helper()
+	return workertest.Call(t, worker.Route{Handler: h}, r)
 }
 
 func ExampleJSON() {
@@ -48,8 +54,8 @@ func TestJSONGivesEachRecordAFreshValue(t *testing.T) {
 	})
 	want := []invoice{{"Ada", 5}, {"", 7}, {}}
 	for _, value := range []string{`{"customer":"Ada","cents":5}`, `{"cents":7}`, `null`} {
-		if err := h.Handle(t.Context(), &worker.Record{Value: []byte(value)}); err != nil {
-			t.Fatalf("%s: %v", value, err)
+		if result := call(t, h, workertest.NewRecord("k", value)); result.Outcome != workertest.Done {
+			t.Fatalf("%s: %v", value, result)
 		}
 	}
 	for i := range want {
@@ -65,9 +71,8 @@ func TestUndecodableJSONIsPermanent(t *testing.T) {
 		return nil
 	})
 	for _, value := range []string{"", "{", `{"cents":"five"}`, `{} {}`, "\xff"} {
-		err := h.Handle(t.Context(), &worker.Record{Value: append([]byte{}, value...)})
-		if !errors.Is(err, worker.ErrPermanent) {
-			t.Errorf("%q gave %v, want a permanent failure", value, err)
+		if got := call(t, h, workertest.NewRecord("k", value)); got.Outcome != workertest.Permanent {
+			t.Errorf("%q is %v, want a permanent failure", value, got)
 		}
 	}
 }
@@ -82,20 +87,23 @@ func TestTombstoneSkipsTheDecoderAndKeepsTheFunctionsResult(t *testing.T) {
 			}
 			return result
 		})
-	if err := h.Handle(t.Context(), &worker.Record{}); !errors.Is(err, result) || errors.Is(err, worker.ErrPermanent) {
-		t.Errorf("got %v, want the function's own error, unmarked", err)
+	if got := call(t, h, new(worker.Record)); got.Outcome != workertest.Retry || !errors.Is(got.Err, result) {
+		t.Errorf("got %v, want a retry for the function's own error", got)
 	}
 }
 
 func TestDecoderMayChooseTheOutcome(t *testing.T) {
 	down := errors.New("registry is down")
-	for _, chosen := range []error{worker.Unavailable(down), worker.RetryAfter(time.Second, down), worker.Skip("other schema")} {
+	for want, chosen := range map[workertest.Outcome]error{
+		workertest.Unavailable: worker.Unavailable(down),
+		workertest.Retry:       worker.RetryAfter(time.Second, down),
+		workertest.Skipped:     worker.Skip("other schema"),
+	} {
 		h := handlers.Typed(
 			func([]byte, *int) error { return chosen },
 			func(context.Context, *worker.Record, *int) error { return nil })
-		err := h.Handle(t.Context(), &worker.Record{Value: []byte("1")})
-		if !errors.Is(err, chosen) || errors.Is(err, worker.ErrPermanent) {
-			t.Errorf("%T gave %v, want it kept and not permanent", chosen, err)
+		if got := call(t, h, workertest.NewRecord("k", "1")); got.Outcome != want || !errors.Is(got.Err, chosen) {
+			t.Errorf("got %v, want %s", got, want)
 		}
 	}
 }
@@ -105,7 +113,7 @@ func TestDecodeErrorKeepsThePayloadOutOfLogs(t *testing.T) {
 	h := handlers.Typed(
 		func(data []byte, n *int) (err error) { *n, err = strconv.Atoi(string(data)); return err },
 		func(context.Context, *worker.Record, *int) error { return nil })
-	err := h.Handle(t.Context(), &worker.Record{Value: []byte(payload)})
+	err := call(t, h, workertest.NewRecord("k", payload)).Err
 
 	if !errors.Is(err, strconv.ErrSyntax) || !strings.Contains(err.Error(), payload) {
 		t.Errorf("error = %v, want the decoder's, with its full text", err)

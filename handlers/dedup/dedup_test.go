@@ -11,6 +11,8 @@ import (
 
 	"github.com/keyrail/keyrail/handlers/dedup"
 	"github.com/keyrail/keyrail/worker"
+	"github.com/keyrail/keyrail/worker/publish"
+	"github.com/keyrail/keyrail/worker/workertest"
 )
 
 func record(offset int64) *worker.Record {
@@ -36,7 +38,7 @@ func expect(t *testing.T, cfg dedup.Config, r *worker.Record, result, want error
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := h.Handle(t.Context(), r); !errors.Is(err, want) || called != errors.Is(result, want) {
+	if err := workertest.Call(t, worker.Route{Handler: h}, r).Err; !errors.Is(err, want) || called != errors.Is(result, want) {
 		t.Fatalf("got %v, want %v; handler called: %v", err, want, called)
 	}
 }
@@ -54,6 +56,27 @@ func TestOnlySuccessIsMarkedAndOnlyForItsGroup(t *testing.T) {
 	expect(t, cfg, record(1), nil, worker.ErrSkipped)
 	cfg.Group = "shipping"
 	expect(t, cfg, record(1), nil, nil)
+}
+
+func TestResendsAndRepeatsAfterACrashAreSkipped(t *testing.T) {
+	workertest.Run(t, func(t *testing.T, c *workertest.Cluster) {
+		h, err := dedup.Wrap(dedup.Config{Group: "billing", Store: newMemory(t, dedup.MemoryConfig{})},
+			worker.HandlerFunc(func(context.Context, *worker.Record) error { return nil }))
+		if err != nil {
+			t.Fatal(err)
+		}
+		w := c.Start(worker.Config{Routes: []worker.Route{{Topic: "orders", Handler: h}}})
+		resent := publish.Record{Topic: "orders", Key: []byte("a"), Value: []byte("1"), ID: "inv-1"}
+		c.Publish(resent, resent)
+		w.WaitResults(2)
+		w.Crash()
+		c.Send("orders", "a", "2")
+		w.Restart()
+		w.ExpectOrder("a", "1", "2")
+		if skipped := w.Stats().Skipped; skipped != 2 {
+			t.Errorf("the second worker skipped %d records", skipped)
+		}
+	})
 }
 
 func TestMemoryForgetsTheOldest(t *testing.T) {

@@ -54,21 +54,12 @@ func run(ctx context.Context, out io.Writer, users int) error {
 	}
 	defer broker.Close()
 
-	var messages []publish.Record
-	for user := range users {
-		for _, c := range channels {
-			messages = append(messages, publish.Record{
-				Topic: topic, Key: fmt.Append(nil, "user-", user), Value: []byte("Your parcel is on its way."),
-				Headers: []publish.Header{{Key: "kind", Value: []byte(c.kind)}},
-			})
-		}
-	}
 	sender, err := publish.New(publish.Config{Brokers: broker.ListenAddrs()})
 	if err != nil {
 		return err
 	}
 	defer sender.Close()
-	if err := sender.Send(ctx, messages...); err != nil {
+	if err := sender.Send(ctx, messages(users)...); err != nil {
 		return err
 	}
 
@@ -80,15 +71,22 @@ func run(ctx context.Context, out io.Writer, users int) error {
 	return workers.Wait()
 }
 
-// deliver runs the channel's worker until it has sent n messages.
-func (c channel) deliver(ctx context.Context, brokers []string, n int, report *log.Logger) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	var sent atomic.Int64
-	w, err := worker.New(worker.Config{
-		Brokers: brokers,
-		Group:   "notify-" + c.kind,
-		Logger:  slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
+func messages(users int) (all []publish.Record) {
+	for user := range users {
+		for _, c := range channels {
+			all = append(all, publish.Record{
+				Topic: topic, Key: fmt.Append(nil, "user-", user), Value: []byte("Your parcel is on its way."),
+				Headers: []publish.Header{{Key: "kind", Value: []byte(c.kind)}},
+			})
+		}
+	}
+	return all
+}
+
+// worker describes the channel's worker, which calls sent after each message.
+func (c channel) worker(sent func()) worker.Config {
+	return worker.Config{
+		Group: "notify-" + c.kind,
 		Routes: []worker.Route{{
 			Topic:       topic,
 			Filter:      handlers.HeaderIs("kind", c.kind),
@@ -96,13 +94,26 @@ func (c channel) deliver(ctx context.Context, brokers []string, n int, report *l
 			RateLimit:   worker.RateLimit{PerSecond: c.perSecond, WholeGroup: true},
 			Handler: worker.HandlerFunc(func(context.Context, *worker.Record) error {
 				time.Sleep(c.latency) // the gateway
-				if sent.Add(1) == int64(n) {
-					stop()
-				}
+				sent()
 				return nil
 			}),
 		}},
+	}
+}
+
+// deliver runs the channel's worker until it has sent n messages.
+func (c channel) deliver(ctx context.Context, brokers []string, n int, report *log.Logger) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var sent atomic.Int64
+	cfg := c.worker(func() {
+		if sent.Add(1) == int64(n) {
+			stop()
+		}
 	})
+	cfg.Brokers = brokers
+	cfg.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	w, err := worker.New(cfg)
 	if err != nil {
 		return err
 	}

@@ -2,30 +2,47 @@ package main
 
 import (
 	"context"
-	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/keyrail/keyrail/worker/workertest"
 )
 
-func TestEachKindIsSentWithinItsLimit(t *testing.T) {
-	const users = 20
+func TestEachKindIsSentAtItsOwnLimit(t *testing.T) {
+	const users = 100
+	workertest.Run(t, func(t *testing.T, cluster *workertest.Cluster) {
+		cluster.CreateTopic(topic, 2)
+		var workers []*workertest.Worker
+		for _, c := range channels {
+			workers = append(workers, cluster.Start(c.worker(func() {})))
+		}
+		began := time.Now()
+		cluster.Publish(messages(users)...)
+		for i, c := range channels {
+			workers[i].Wait()
+			sent := slices.DeleteFunc(workers[i].Results(), func(r workertest.Result) bool { return r.Outcome != workertest.Done })
+			if len(sent) != users {
+				t.Fatalf("%s: sent %d of %d", c.kind, len(sent), users)
+			}
+			for _, r := range sent {
+				if kind, _ := r.Record.Header("kind"); string(kind) != c.kind {
+					t.Errorf("%s: sent one of kind %s", c.kind, kind)
+				}
+			}
+			if took, want := sent[users-1].Started.Sub(began).Seconds(), users/c.perSecond; took < 0.9*want || took > 1.2*want {
+				t.Errorf("%s took %v s, and at its limit it takes %v", c.kind, took, want)
+			}
+		}
+	})
+}
+
+func TestProgramRuns(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	var out strings.Builder
-	if err := run(ctx, &out, users); err != nil {
-		t.Fatal(err)
-	}
-	for _, c := range channels {
-		var sent int
-		var seconds float64
-		_, line, _ := strings.Cut(out.String(), c.kind+": ")
-		if _, err := fmt.Sscanf(line, "sent %d in %f s", &sent, &seconds); err != nil || sent != users {
-			t.Errorf("want %d of kind %s (%v) in:\n%s", users, c.kind, err, &out)
-		}
-		// A limit makes up for 20 ms of idle time, and the first call does not wait.
-		if least := (users-1)/c.perSecond - 0.03; seconds < least {
-			t.Errorf("%s took %v s, and its limit allows no less than %v", c.kind, seconds, least)
-		}
+	if err := run(ctx, &out, 2); err != nil || strings.Count(out.String(), ": sent 2 in") != len(channels) {
+		t.Errorf("got %v after:\n%s", err, &out)
 	}
 }

@@ -25,6 +25,8 @@ import (
 
 const topic = "orders"
 
+var orders = []string{"order-1", "order-2", "order-3"}
+
 func main() {
 	if err := run(context.Background(), os.Stdout, 3*time.Second); err != nil {
 		log.Fatal(err)
@@ -38,22 +40,12 @@ func run(ctx context.Context, out io.Writer, timeToPay time.Duration) error {
 	}
 	defer broker.Close()
 
-	event := func(order, step string, delay time.Duration) publish.Record {
-		return publish.Record{Topic: topic, Key: []byte(order), Value: []byte(step), Delay: delay}
-	}
-	orders := []string{"order-1", "order-2", "order-3"}
-	var events []publish.Record
-	for _, order := range orders {
-		events = append(events, event(order, "placed", 0), event(order, "deadline", timeToPay))
-	}
-	events = append(events, event("order-1", "paid", 0), event("order-3", "paid", 0))
-
 	shop, err := publish.New(publish.Config{Brokers: broker.ListenAddrs()})
 	if err != nil {
 		return err
 	}
 	defer shop.Close()
-	if err := shop.Send(ctx, events...); err != nil {
+	if err := shop.Send(ctx, events(timeToPay)...); err != nil {
 		return err
 	}
 
@@ -63,16 +55,31 @@ func run(ctx context.Context, out io.Writer, timeToPay time.Duration) error {
 		Brokers: broker.ListenAddrs(),
 		Group:   "unpaid",
 		Logger:  slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
-		Routes: []worker.Route{{
-			Topic:     topic,
-			Scheduled: true,
-			Handler:   &book{out: out, paid: map[string]bool{}, open: len(orders), done: stop},
-		}},
+		Routes:  []worker.Route{route(out, stop)},
 	})
 	if err != nil {
 		return err
 	}
 	return w.Run(ctx)
+}
+
+// events places the orders, and pays all but the second.
+func events(timeToPay time.Duration) (all []publish.Record) {
+	event := func(order, step string, delay time.Duration) publish.Record {
+		return publish.Record{Topic: topic, Key: []byte(order), Value: []byte(step), Delay: delay}
+	}
+	for _, order := range orders {
+		all = append(all, event(order, "placed", 0), event(order, "deadline", timeToPay))
+	}
+	return append(all, event("order-1", "paid", 0), event("order-3", "paid", 0))
+}
+
+func route(out io.Writer, done func()) worker.Route {
+	return worker.Route{
+		Topic:     topic,
+		Scheduled: true,
+		Handler:   &book{out: out, paid: map[string]bool{}, open: len(orders), done: done},
+	}
 }
 
 // A book stands in for the shop's database.

@@ -2,32 +2,38 @@ package main
 
 import (
 	"context"
-	"maps"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/keyrail/keyrail/worker"
+	"github.com/keyrail/keyrail/worker/workertest"
 )
 
 func TestOnlyTheUnpaidOrderIsCancelled(t *testing.T) {
-	const timeToPay = time.Second
+	workertest.Run(t, func(t *testing.T, c *workertest.Cluster) {
+		var out strings.Builder
+		deadline := time.Now().Add(30 * time.Minute).Format(time.TimeOnly)
+		c.Publish(events(30 * time.Minute)...)
+		w := c.Start(worker.Config{Routes: []worker.Route{route(&out, func() {})}})
+		time.Sleep(10 * time.Minute)
+		w.Crash()
+		w.Restart()
+		w.ExpectOrder("order-1", "placed", "paid", "deadline")
+		w.ExpectOrder("order-2", "placed", "deadline")
+		for _, line := range []string{"order-1 kept", "order-2 cancelled", "order-3 kept"} {
+			if !strings.Contains(out.String(), deadline+" "+line) {
+				t.Errorf("no %q at %s in:\n%s", line, deadline, &out)
+			}
+		}
+	})
+}
+
+func TestProgramRuns(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	var out strings.Builder
-	began := time.Now()
-	if err := run(ctx, &out, timeToPay); err != nil {
-		t.Fatal(err)
-	}
-	if took := time.Since(began); took < timeToPay {
-		t.Errorf("the deadlines had passed after %v", took)
-	}
-
-	got := map[string]string{}
-	for line := range strings.Lines(out.String()) {
-		words := strings.Fields(line)
-		got[words[1]] += words[2] + " "
-	}
-	want := map[string]string{"order-1": "placed paid kept: ", "order-2": "placed cancelled: ", "order-3": "placed paid kept: "}
-	if !maps.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
+	if err := run(ctx, &out, 100*time.Millisecond); err != nil || !strings.Contains(out.String(), "order-2 cancelled") {
+		t.Errorf("got %v after:\n%s", err, &out)
 	}
 }
