@@ -42,6 +42,9 @@ func (t *tenure) report() {
 	}
 	if t.state.ResumeSeen() {
 		t.route.fuse.reset(t.route.wake)
+		if t.state.ReplaysWait() {
+			log.Info("the partition resumes once the replays sent before that have been taken up")
+		}
 	}
 	if paused := t.state.Paused(); paused != t.paused {
 		if t.paused = paused; paused {

@@ -127,7 +127,10 @@ func (t *tenure) finish(c *core.Call, record *Record, f *failure, span *callSpan
 	if t.phase == gone || f.isError() && t.ctx.Err() != nil && !r.AtMostOnce {
 		outcome.Verdict = core.Cancelled
 	}
-	outcome.Verdict = r.guard.judge(c, &outcome, f, now)
+	// In a pause, no other record could show that replays which fail are no outage.
+	if outcome.Verdict != core.Failed || c.Replays() == 0 || !t.state.Paused() {
+		outcome.Verdict = r.guard.judge(c, &outcome, f, now)
+	}
 
 	offset, attempt, started := c.Offset, c.Attempt(), c.Started
 	fate, wait := t.state.Finish(c, outcome, now)

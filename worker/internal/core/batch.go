@@ -34,7 +34,9 @@ func (p *Partition) Withdraw(c *Call) {
 	p.stopRunning(c)
 	if p.leave(c); c.key == nil || c.key.current == c || c.log == Control {
 		p.ready.push(c, 1)
-		p.giveWay(c)
+		if k := c.key; k != nil && k.detour != nil {
+			p.startReplay(k)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"container/heap"
 	"errors"
 	"time"
 
@@ -20,10 +21,11 @@ type control struct {
 	// The offsets after the last pause seen and the last resume admitted.
 	pausedAt, resumedAt int64
 	resumeSeen          bool
-	running             int // replays
+	replaysEnd          int64 // the offset after the last replay that the lookout has seen
+	running             int   // replays
 
-	rush   bool      // a retry-now has been seen, and not applied
-	rushed time.Time // when the last one was
+	rush     bool  // a retry-now has been seen, and not applied
+	rushSent int64 // when the last one was, in Unix milliseconds
 }
 
 // Paused reports whether an operator has stopped all calls but replays.
@@ -36,10 +38,16 @@ func (p *Partition) ResumeSeen() bool {
 	return seen
 }
 
+// ReplaysWait reports whether replays are known that have yet to be admitted.
+func (p *Partition) ReplaysWait() bool {
+	return p.control.log != nil && p.control.log.position() < p.control.replaysEnd
+}
+
 // onlyReplays reports whether all other calls have to wait. A serial partition
 // that keeps one order has no keys but that of its replays.
 func (p *Partition) onlyReplays() bool {
-	return p.Paused() || p.cfg.Order == OrderPartition && p.serial() && len(p.keys) > 0
+	fetching := p.ReplaysWait() && p.control.log.empty()
+	return fetching || p.Paused() || p.cfg.Order == OrderPartition && p.serial() && len(p.keys) > 0
 }
 
 // restoreControl finds where the control log resumes. last is the source's
@@ -54,6 +62,10 @@ func (p *Partition) restoreControl(s Stored, last *offsets.Commit) error {
 		}
 	case err != nil:
 		c.Progress = offsets.Progress{Next: min(max(s.Committed, s.Start), s.End)}
+		if s.Committed >= 0 && s.End > 0 {
+			p.notice("the commit of %s has been reset to offset %d: a pause or a replay below it is forgotten, and the commands from it on are obeyed, perhaps again",
+				p.cfg.Names.Control(), c.Next)
+		}
 	case c.TopicID != s.TopicID || c.Next > s.End:
 		c.Progress = offsets.Progress{Next: s.Start}
 	case c.Offset() < s.Start:
@@ -90,11 +102,15 @@ func (p *Partition) lookOut(run Run) {
 		case block.Command == retrytopics.Pause:
 			ctl.pausedAt = r.Offset + 1
 		case block.Command == retrytopics.Resume:
-			ctl.resumeSeen = true
+			if ctl.resumeSeen = true; p.ReplaysWait() {
+				ctl.pausedAt = max(ctl.pausedAt, r.Offset) // a mended fuse must not let them be overtaken
+			}
 		case block.Command == retrytopics.RetryNow:
-			ctl.rush = true
+			ctl.rush, ctl.rushSent = true, r.Timestamp
 		case r.Offset < t.recovered.Next: // a replay that has its place already
 			p.expectReplay(&original)
+		case block.Command == retrytopics.Replay:
+			ctl.replaysEnd = r.Offset + 1
 		}
 	}
 	t.end, p.stirred = run.Next, true
@@ -116,7 +132,7 @@ func (p *Partition) admitControl(now time.Time) {
 		case err != nil:
 			p.reject(Control, stored.Offset, err)
 		case block.Command == retrytopics.Resume:
-			p.control.resumedAt = stored.Offset + 1
+			p.control.resumedAt, p.hungry = stored.Offset+1, true
 		case block.Command != retrytopics.Replay && block.Command != retrytopics.Skip:
 		case p.outboxFull():
 			return
@@ -136,25 +152,22 @@ func (p *Partition) admitControl(now time.Time) {
 	t.end = max(t.end, t.next) // only markers lie between, and may be purged
 }
 
-// rush makes the retries that are waiting come due.
+// rush makes the retries come due that were waiting when a retry-now was sent.
 func (p *Partition) rush(now time.Time) {
-	p.control.rush, p.control.rushed = false, now
+	p.control.rush = false
 	for _, t := range p.tiers {
 		t.readyAt, t.rushEnd = time.Time{}, t.end
 	}
-	for _, c := range p.timers { // which stay a heap
-		hasten(c.failure, now)
+	for _, c := range p.timers {
+		p.hasten(c.failure, now)
 	}
+	heap.Init(&p.timers)
 }
 
-// rushes reports whether a tier's record was written before the last retry-now.
-// Its stamp may be another worker's, and its offset not acknowledged by then.
-func (p *Partition) rushes(t *tier, stored *Record) bool {
-	return t.log > Source && !p.control.rushed.IsZero() && (stored.Offset < t.rushEnd || stored.Timestamp < p.control.rushed.UnixMilli())
-}
-
-func hasten(f *retrytopics.Failure, now time.Time) {
-	if early := f.Due.Sub(now); early > 0 {
+// hasten makes a retry due if it failed before the last retry-now was sent. That
+// keeps a command which a later owner reads again from spending more attempts.
+func (p *Partition) hasten(f *retrytopics.Failure, now time.Time) {
+	if early := f.Due.Sub(now); early > 0 && !f.Due.Add(-f.Backoff).After(time.UnixMilli(p.control.rushSent).Add(clockGrain)) {
 		f.Due, f.Backoff = now, max(f.Backoff-early, 0)
 	}
 }

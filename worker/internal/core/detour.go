@@ -81,18 +81,11 @@ func (p *Partition) startReplay(k *key) {
 	}
 }
 
-// giveWay follows the end of a call that stays its key's current one.
-func (p *Partition) giveWay(c *Call) {
-	if k := c.key; k != nil && k.detour != nil {
-		p.startReplay(k)
-	}
-}
-
 // overtaken reports whether a call that was ready has a detour ahead of it.
 func (c *Call) overtaken() bool { return c.key != nil && c.key.detour != nil && c.log != Control }
 
 // stepAside puts an overtaken call back at the front of its key's queue.
-func (p *Partition) stepAside(c *Call) {
+func (p *Partition) stepAside(c *Call, now time.Time) {
 	k := c.key
 	switch k.current = nil; {
 	case c.log == Source || c.log.isTimer():
@@ -102,7 +95,34 @@ func (p *Partition) stepAside(c *Call) {
 	default:
 		k.due.pushFront(c)
 	}
-	p.settle(k)
+	p.makeRoom(k, now)
+}
+
+// makeRoom settles a key. If its replay waits for a retry, what stands behind that
+// first goes back to Kafka: in memory it would take other keys' room.
+func (p *Partition) makeRoom(k *key, now time.Time) {
+	defer p.settle(k)
+	if k.detour == nil || k.detour.active == nil {
+		return
+	}
+	due := k.detour.active.failure.Due
+	to := p.tierFor(due.Sub(now))
+	if to == nil {
+		return
+	}
+	if k.loaded.len == 0 || k.loaded.head.failure == nil { // attempts in place would be forgotten
+		p.unload(k)
+	}
+	for k.due.len > 0 {
+		f := k.due.head.failure
+		f.Backoff, f.Due = f.Backoff+due.Sub(f.Due), due
+		if !p.writeCopy(to.log, &k.due.head.Record, f, now) {
+			return
+		}
+		p.finishTier(k.due.pop())
+		k.heads++
+		p.stirred = true
+	}
 }
 
 // finishReplay marks a replay as finished and forgets it.

@@ -154,7 +154,9 @@ func (p *Partition) fail(c *Call, o Outcome, now time.Time) (Fate, time.Duration
 	if to == nil || c.log == Control {
 		p.timers.push(c)
 		p.wakeBy(f.Due)
-		p.giveWay(c)
+		if k := c.key; k != nil && k.detour != nil {
+			p.makeRoom(k, now)
+		}
 	} else if !p.moveToTier(c, to, now) {
 		return Unfinished, 0
 	}

@@ -63,6 +63,9 @@ func waitingFixture(t *testing.T) *fixture {
 }
 
 func (f *fixture) topic(log core.Log) *topic {
+	if log == core.Lookout {
+		log = core.Control
+	}
 	if f.topics[log] == nil {
 		f.recreate(log)
 	}

@@ -128,7 +128,7 @@ func (p *Partition) Reads(buf []Read) []Read {
 	if p.halt != nil {
 		return buf
 	}
-	if !p.recovering && p.source.empty() {
+	if !p.recovering && p.source.empty() && (!p.cfg.AtMostOnce || !p.Paused()) { // which would commit what it read
 		buf = append(buf, Read{Source, p.source.next, math.MaxInt64})
 	}
 	return p.appendSideReads(buf)
@@ -182,7 +182,7 @@ func (p *Partition) Next(now time.Time, kinds Kinds) *Call {
 	}
 	c := p.choose(now, kinds)
 	for ; c != nil && c.overtaken(); c = p.choose(now, kinds) {
-		p.stepAside(c)
+		p.stepAside(c, now)
 	}
 	if c != nil {
 		c.Started, c.running, c.probe = now, true, kinds != AllKinds
@@ -231,7 +231,7 @@ func (p *Partition) advanceSides(now time.Time) {
 		p.admitTimer(t, now)
 	}
 	for len(p.timers) > 0 && !now.Before(p.timers[0].failure.Due) {
-		p.comeDue(p.timers.pop())
+		p.comeDue(p.timers.pop(), now)
 	}
 	if len(p.timers) > 0 {
 		p.wakeBy(p.timers[0].failure.Due)
@@ -241,10 +241,10 @@ func (p *Partition) advanceSides(now time.Time) {
 }
 
 // comeDue readies a call that has waited in memory.
-func (p *Partition) comeDue(c *Call) {
+func (p *Partition) comeDue(c *Call, now time.Time) {
 	if k := c.key; k != nil && k.current != c && c.log != Control {
 		k.due.push(c)
-		p.settle(k)
+		p.makeRoom(k, now)
 		return
 	}
 	p.ready.push(c, 1)

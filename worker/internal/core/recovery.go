@@ -137,8 +137,9 @@ func (p *Partition) restoreSource(stored map[Log]Stored) (*offsets.Commit, error
 	case !p.cfg.usesTiers() && (c.Holding || len(c.Tiers) > 0):
 		return nil, errors.New("records are pending in retry topics that this route does not read; " +
 			"run it with its earlier order and side topics until no key is waiting")
-	case !p.cfg.DLQ && c.Replaying:
-		return nil, errors.New("replays are pending in a control topic that this route does not read; run it with its side topics until they have run")
+	case !p.cfg.DLQ && (c.Replaying || c.Paused):
+		return nil, errors.New("the partition is paused or has replays pending, and this route does not read the control topic; " +
+			"run it with its side topics until it has been resumed and they have run")
 	case !p.cfg.Timers && c.Timing:
 		return nil, errors.New("records are pending in timer topics that this route does not read; set AllowDefer on it until they have run")
 	}

@@ -17,7 +17,7 @@ type tier struct {
 	tracker *offsets.Tracker
 	end     int64     // no acknowledged record lies at or past it
 	readyAt time.Time // of the first unread record, once known
-	rushEnd int64     // an operator has made the records below it due
+	rushEnd int64     // the last retry-now reaches no record at or past it
 	bytes   int
 
 	retired    bool // left by an earlier schedule: read, but not written
@@ -103,8 +103,8 @@ func (p *Partition) peek(t *tier, now time.Time, room bool) (r ripe, ok bool) {
 			}
 			continue
 		}
-		if p.rushes(t, stored) {
-			hasten(&r.block.Failure, now)
+		if stored.Offset < t.rushEnd {
+			p.hasten(&r.block.Failure, now)
 		}
 		if r.offset, r.due = stored.Offset, r.block.Failure.Due; t.log.isTimer() {
 			r.due = time.UnixMilli(r.Due)

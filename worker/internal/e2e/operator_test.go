@@ -201,3 +201,58 @@ func (g *group) AwaitNote(what string, wanted func(offsets.Note) bool) {
 		return ok && wanted(note)
 	})
 }
+
+func TestReplayThenResumeAfterABlownFuse(t *testing.T) {
+	atEachConcurrency(t, func(t *testing.T, c *cluster, concurrency int) {
+		var d deploy
+		g := c.Group(1, worker.Route{Handler: &d, Concurrency: concurrency, Fuse: worker.Fuse{DeadLetters: 2}})
+		g.Produce(event("a", "permanent"), event("a", "permanent"), event("a", "ok"))
+		g.Start()
+		letters := g.AwaitLetters(2)
+		g.AwaitNote("a blown fuse", func(n offsets.Note) bool { return n.FuseBlown })
+		d.fixed.Store(true)
+		g.Command(retrytopics.Replay, letters[0])
+		g.Command(retrytopics.Replay, letters[1])
+		g.Command(retrytopics.Resume)
+		d.Await(g, "a0' a1' a2")
+	})
+}
+
+func TestReplaySentWhileNoWorkerRunsComesFirst(t *testing.T) {
+	atEachConcurrency(t, func(t *testing.T, c *cluster, concurrency int) {
+		var d deploy
+		g := c.Group(1, worker.Route{Handler: &d, Concurrency: concurrency, Retry: retrytopics.List(time.Minute)})
+		g.Produce(event("a", "permanent"))
+		w := g.Start()
+		letters := g.AwaitLetters(1)
+		w.Stop()
+		d.fixed.Store(true)
+		g.Produce(event("a", "ok"))
+		g.Command(retrytopics.Replay, letters[0])
+		g.Start()
+		d.Await(g, "a0' a1")
+	})
+}
+
+func TestResumeWaitsOnlyOneScheduleForReplaysThatStillFail(t *testing.T) {
+	fakeTimeScenario(t, func(t *testing.T, c *cluster) {
+		const letters = 300 // more than there is room for, and than trips the outage guard
+		g := c.Group(1, worker.Route{Retry: retrytopics.List(10 * time.Second), Handler: worker.HandlerFunc(func(_ context.Context, r *worker.Record) error {
+			if r.Replays == 0 {
+				return worker.Permanent(errDeclined)
+			}
+			return errDeclined
+		})})
+		g.Config.MaxBufferedBytes = 1 << 20
+		g.Produce(distinctKeys(letters, padded("", 100))...)
+		w := g.Start()
+		dead := g.AwaitLetters(letters)
+		g.Command(retrytopics.Pause)
+		for _, letter := range dead {
+			g.Command(retrytopics.Replay, letter)
+		}
+		g.Command(retrytopics.Resume)
+		g.AwaitLogged("resumes once the replays")
+		g.Await("the resume", func() bool { return !w.Partitions()[0].Paused })
+	})
+}

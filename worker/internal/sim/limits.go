@@ -93,7 +93,11 @@ func (v *view) checkIsolation() {
 	capped := o.p.Status().WaitingKeys >= w.limits.WaitingKeys
 	for i := range w.ledger.visible {
 		r, s := &w.records[i], &v.states[i]
-		if s.finished || s.scheduled != 0 || v.blocker(r) != nil || v.detourOf(r) != nil || capped && !w.ledger.copied[i] && !v.tried[i] || v.mayWait(s.last.due) {
+		due := s.last.due
+		if due != 0 { // a retry is put off for as long as a replay ahead of it
+			due = max(due, w.operator.retried[string(r.Key)])
+		}
+		if s.finished || s.scheduled != 0 || v.blocker(r) != nil || v.detourOf(r) != nil || capped && !w.ledger.copied[i] && !v.tried[i] || v.mayWait(due) {
 			continue
 		}
 		w.fail(Isolation, "owner %d is idle, and %v could run; %+v", o.id, r, o.p.Status())

@@ -15,11 +15,12 @@ import (
 type operator struct {
 	w        *world
 	commands []*command
-	latest   map[int]*command // the last that resolved a letter, by its record's index
-	pause    *command         // until the next resume
-	rush     *command         // the last retry-now
-	rushedTo time.Duration    // no retry-now can reach a failure after it
-	seen     offsets.Commit   // the control log's last commit
+	latest   map[int]*command         // the last that resolved a letter, by its record's index
+	retried  map[string]time.Duration // by key, the latest that a replay has been due
+	pause    *command                 // until the next resume
+	rush     *command                 // the last retry-now
+	rushedTo time.Duration            // no retry-now can reach a failure after it
+	seen     offsets.Commit           // the control log's last commit
 }
 
 type command struct {
@@ -45,7 +46,7 @@ func drawOperator(rng *rand.Rand, s *scenario) {
 }
 
 func (op *operator) init(w *world) {
-	if op.w, op.latest = w, map[int]*command{}; !w.operated {
+	if op.w, op.latest, op.retried = w, map[int]*command{}, map[string]time.Duration{}; !w.operated {
 		return
 	}
 	for range pick(w.rng, 0, 1, 3) {

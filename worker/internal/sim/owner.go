@@ -213,7 +213,7 @@ func (o *owner) finishOne(c *core.Call, r *record, outcome core.Outcome) {
 	now := o.w.now()
 	o.view.checkIntact(r, &c.Record)
 	outcome.Outputs = output(r)
-	if o.w.guarded && (outcome.Verdict != core.Succeeded || !o.guard.Calm()) {
+	if inPause := outcome.Verdict == core.Failed && c.Replays() > 0 && o.p.Paused(); o.w.guarded && !inPause && (outcome.Verdict != core.Succeeded || !o.guard.Calm()) {
 		outcome.Verdict = o.guard.Judge(c, outcome, now)
 	}
 	fate, wait := o.p.Finish(c, outcome, now)

@@ -47,6 +47,7 @@ func (v *view) startedReplay(c *core.Call, replay *command) {
 func (v *view) endedReplay(replay *command, o core.Outcome, fate core.Fate, next progress) {
 	r, s := replay.record, &v.states[replay.record.index]
 	v.setInPlace(r, fate == core.Retrying)
+	v.w.operator.retried[string(r.Key)] = max(v.w.operator.retried[string(r.Key)], next.due)
 	if v.replays[replay] = next; fate == core.Retrying || fate == core.Unfinished {
 		return
 	}
