@@ -53,6 +53,7 @@ Start with 'keyrail demo', which needs no broker.`,
 	}
 	root.AddCommand(newRunCommand(), newDemoCommand(), newBenchCommand(), newDevCommand(), newProduceCommand(), newExportCommand(), newOutboxCommand())
 	root.AddCommand(newConfigCommand())
+	root.AddCommand(newStatusCommand(), newPauseCommand(), newResumeCommand(), newRetryNowCommand(), newDrainCommand(), newSeekCommand())
 	root.SetVersionTemplate("keyrail {{.Version}}\n")
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	eachCommand(root, addConfiguration)

@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"testing"
+
+	"github.com/keyrail/keyrail/worker"
+)
+
+func TestDrainWaitsForRetriesAndEndsPaused(t *testing.T) {
+	r := newLiveRoute(t, worker.Route{})
+	r.send(0, "a:fail", "a:next", "b:dead")
+	stop := r.startWorker()
+	r.awaitCaughtUp()
+	expectText(t, r.run("drain", "--dry-run", "--json"), `"drained":false`, `"held":1`)
+
+	drain := r.start("drain", "--yes")
+	drain.stderr.await(t, `draining: 1 retry \(the last due in .*\), 1 held record, and 0 of 2 partitions paused`)
+	r.mended.Store(true)
+	r.run("retry-now", "--yes")
+	drain.expectExit(t, 0)
+	expectText(t, drain.stdout.String(), "Drained and paused", "keyrail resume", "will not see the 1 unresolved dead letter")
+	r.expectHandled("a:fail", "a:next")
+	if s := r.status(); !s.Partitions[0].Still || !s.Partitions[1].Still {
+		t.Errorf("partitions %+v", s.Partitions)
+	}
+	stop()
+	expectText(t, r.run("drain"), "Another consumer can take over")
+}
+
+// failAfterBlocking makes a call that is to fail block first.
+func (r *liveRoute) failAfterBlocking() {
+	r.route.Handler = worker.HandlerFunc(func(ctx context.Context, record *worker.Record) error {
+		if string(record.Value) == "fail" && !r.mended.Load() {
+			r.blocked.Add(1)
+			select {
+			case <-r.unblock:
+			case <-ctx.Done():
+			}
+		}
+		return r.Handle(ctx, record)
+	})
+}
+
+func TestDrainResumesAPartitionInWhichARecordFailedDuringThePause(t *testing.T) {
+	r := newLiveRoute(t, worker.Route{Concurrency: 2})
+	r.failAfterBlocking()
+	r.send(0, "a:fail", "a:next")
+	r.startWorker()
+	r.await("the call", func() bool { return r.blocked.Load() == 1 })
+
+	drain := r.start("drain", "--yes")
+	r.awaitStatus("the pause", func(s statusJSON) bool { return s.Partitions[0].Paused })
+	close(r.unblock)
+	r.awaitStatus("partition 0 to go on", func(s statusJSON) bool {
+		return s.Total.WaitingKeys == 1 && !s.Partitions[0].Paused && s.Partitions[1].Still
+	})
+	r.mended.Store(true)
+	r.run("retry-now", "--yes")
+	drain.expectExit(t, 0)
+	if s := r.status(); s.Total.WaitingKeys != 0 || !s.Partitions[0].Still || r.seen()[0] != "a:fail" {
+		t.Errorf("handled %q, status %+v", r.seen(), s)
+	}
+}
+
+func TestDrainThatIsInterruptedResumesWhatItPaused(t *testing.T) {
+	r := newLiveRoute(t, worker.Route{Concurrency: 2})
+	r.send(0, "a:block")
+	r.startWorker()
+	r.await("the call", func() bool { return r.blocked.Load() == 1 })
+	drain := r.start("drain", "--yes")
+	drain.stderr.await(t, "1 of 2 partitions paused")
+	drain.stop()
+	drain.expectExit(t, exitFailure)
+	expectText(t, drain.stderr.String(), "not drained: interrupted")
+	r.send(1, "b:ok")
+	r.expectHandled("b:ok")
+}
+
+func TestDrainFailsEarlyWhereWaitingCannotHelp(t *testing.T) {
+	t.Parallel()
+	drain := []string{"drain", "--yes", "--timeout", "2h"}
+	stuck := func(t *testing.T, route worker.Route, records ...string) (r *liveRoute, stop func()) {
+		r = newLiveRoute(t, route)
+		r.send(0, records...)
+		stop = r.startWorker()
+		r.awaitCaughtUp()
+		return r, stop
+	}
+	t.Run("parked", func(t *testing.T) {
+		r, _ := stuck(t, worker.Route{Park: true}, "a:dead")
+		r.expectFailure(drain, "partition 0: keys are parked", "keyrail dlq replay")
+	})
+	t.Run("scheduled", func(t *testing.T) {
+		r, _ := stuck(t, worker.Route{AllowDefer: true}, "a:later")
+		r.expectFailure(drain, "partition 0: records are scheduled until")
+	})
+	t.Run("fuse", func(t *testing.T) {
+		r, _ := stuck(t, worker.Route{Fuse: worker.Fuse{DeadLetters: 1}}, "a:fail", "b:dead")
+		r.expectFailure(drain, "partition 0: work is pending and the fuse has blown")
+	})
+	t.Run("paused, then stopped", func(t *testing.T) {
+		r, stop := stuck(t, worker.Route{}, "a:fail")
+		r.run("pause", "--yes")
+		r.expectFailure(drain, "partition 0: work is pending and it is paused: run keyrail resume")
+		stop()
+		r.expectFailure(drain, "partition 0: work is pending and the group has no members")
+	})
+	t.Run("halted", func(t *testing.T) {
+		r := newLiveRoute(t, worker.Route{})
+		r.haltByLosingARetry()
+		r.expectFailure(drain, "partition 0: halted: records were pending")
+	})
+}
+
+func TestDrainTimesOutNamingWhatIsLeft(t *testing.T) {
+	r := newLiveRoute(t, worker.Route{})
+	r.send(0, "a:fail")
+	r.startWorker()
+	r.awaitCaughtUp()
+	r.expectFailure([]string{"drain", "--yes", "--timeout", "500ms"}, "timed out after 500ms with 1 retry", "keyrail retry-now")
+}
+
+func TestDrainReportsWhatAnotherConsumerWouldRepeat(t *testing.T) {
+	r := newLiveRoute(t, worker.Route{SideTopics: worker.DeadLetterOnly})
+	r.send(0, "a:ok", "b:fail", "c:ok", "d:ok")
+	r.startWorker()
+	r.expectHandled("a:ok", "c:ok", "d:ok")
+	expectText(t, r.run("drain", "--yes"), "Partition 0: another consumer will repeat up to 2 finished records above the commit at offset 1")
+}

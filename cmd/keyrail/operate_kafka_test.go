@@ -1,0 +1,5 @@
+//go:build integration
+
+package main
+
+func init() { operateOnKafka = true }

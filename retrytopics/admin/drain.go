@@ -1,0 +1,162 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/keyrail/keyrail/retrytopics"
+)
+
+// undoPatience bounds the resuming of what a failed drain has paused.
+const undoPatience = 10 * time.Second
+
+// A drain is one run of [Route.Drain].
+type drain struct {
+	Route
+	deadline time.Time      // zero for none
+	began    Commits        // at its first look
+	paused   map[int32]bool // by this drain
+}
+
+// Drain makes the route safe to hand to a consumer that reads only the source:
+// nothing is pending in its side topics, and nothing can be added to them.
+//
+// It lets the workers run until the work that was pending at its start is
+// finished. It then pauses each partition as it is found empty, and resumes it if
+// a record failed before the pause took hold. On success every partition is
+// paused and has no call running, unless there are no members or no side topics.
+//
+// It fails when ctx ends, or as soon as waiting cannot help, and then resumes the
+// partitions that it paused. progress may be nil; the statuses that it gets lack
+// the dead letters and the source's ages.
+func (r Route) Drain(ctx context.Context, progress func(Status)) (s Status, err error) {
+	d := drain{Route: r, paused: map[int32]bool{}}
+	d.deadline, _ = ctx.Deadline()
+	err = poll(ctx, func() (bool, error) {
+		seen, err := r.backlogs(ctx)
+		if err != nil {
+			return false, err
+		}
+		if s = seen; progress != nil {
+			progress(s)
+		}
+		return d.step(ctx, s)
+	})
+	if err == nil {
+		err = r.countLetters(ctx, s)
+	}
+	if err == nil {
+		return s, nil
+	}
+	if undoErr := d.undo(ctx, s); undoErr != nil {
+		return s, fmt.Errorf("%s; partitions are left paused, so run keyrail resume: %w", err.Error(), undoErr)
+	}
+	return s, err
+}
+
+// undo resumes the partitions that d has paused, unless that would reset a fuse.
+func (d *drain) undo(ctx context.Context, s Status) error {
+	partitions := slices.DeleteFunc(slices.Collect(maps.Keys(d.paused)), func(p int32) bool { return s.Partitions[p].Note.FuseBlown })
+	if len(partitions) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoPatience)
+	defer cancel()
+	_, err := d.writeCommand(ctx, retrytopics.Resume, partitions)
+	return err
+}
+
+func (d *drain) step(ctx context.Context, s Status) (done bool, err error) {
+	if d.began == nil {
+		d.began = s.commits
+	}
+	if err := d.obstacle(s); err != nil {
+		return false, err
+	}
+	if len(s.Members) == 0 || !s.SideTopics {
+		return true, nil // work would have been an obstacle
+	}
+	if err := d.CheckControl(s.Survey); err != nil {
+		return false, err
+	}
+	// No partition should stand idle while another works off a long backlog.
+	patient := slices.ContainsFunc(s.Partitions, func(p PartitionState) bool {
+		return s.Backlogs[p.Partition].firstOrigin < d.began[d.Names.Source][p.Partition].Next
+	})
+	commands := map[retrytopics.Command][]int32{}
+	done = true
+	for i, p := range s.Partitions {
+		b := s.Backlogs[i]
+		switch pausing := isPausing(p, b); {
+		case b.busy() && pausing && d.paused[p.Partition]:
+			commands[retrytopics.Resume] = append(commands[retrytopics.Resume], p.Partition)
+		case !b.busy() && !pausing && !patient:
+			commands[retrytopics.Pause] = append(commands[retrytopics.Pause], p.Partition)
+			d.paused[p.Partition] = true
+		}
+		done = done && !b.busy() && p.Still && b.Queued == ""
+	}
+	for command, partitions := range commands {
+		if _, err := d.writeCommand(ctx, command, partitions); err != nil {
+			return false, err
+		}
+	}
+	for _, partition := range commands[retrytopics.Resume] {
+		delete(d.paused, partition)
+	}
+	return done, nil
+}
+
+// isPausing reports whether a partition is paused once its commands are obeyed.
+func isPausing(p PartitionState, b Backlog) bool {
+	return b.Queued == retrytopics.Pause || p.Paused && b.Queued != retrytopics.Resume
+}
+
+// busy reports whether the side topics have work. The commit is asked too, since
+// it knows of records that have been lost or that the client may not see.
+func (b Backlog) busy() bool {
+	return b.claimed || b.WaitingKeys+b.Retrying()+b.Scheduled+b.Replays > 0
+}
+
+// obstacle says why waiting cannot help, if that is so.
+func (d *drain) obstacle(s Status) error {
+	reasons := Reasons{}
+	for i, p := range s.Partitions {
+		if reason := d.obstacleIn(s, p, s.Backlogs[i]); reason != "" {
+			reasons[p.Partition] = reason
+		}
+	}
+	if len(reasons) > 0 {
+		return errors.New(reasons.String())
+	}
+	return nil
+}
+
+func (d *drain) obstacleIn(s Status, p PartitionState, b Backlog) string {
+	switch {
+	case p.Note.Halted != "" && b.busy():
+		return "halted: " + p.Note.Halted
+	case p.Note.Halted != "" && s.SideTopics && !p.Still:
+		return "halted with nothing pending, so it cannot be paused: stop the workers, and drain again to check"
+	case !b.busy():
+		return ""
+	case !s.SideTopics:
+		return "its commit has work pending in side topics that cannot be found: check the side-topic template and your rights"
+	case b.ParkedKeys > 0 && b.Replays == 0:
+		return "keys are parked: resolve their dead letters with keyrail dlq replay or keyrail dlq skip"
+	case len(s.Members) == 0:
+		return "work is pending and the group has no members: start the workers"
+	case p.Note.FuseBlown && b.Queued != retrytopics.Resume:
+		return "work is pending and the fuse has blown: fix the cause, and run keyrail resume"
+	case isPausing(p, b) && !d.paused[p.Partition] && b.Replays == 0 && b.WaitingKeys+b.Retrying()+b.Scheduled > 0:
+		return "work is pending and it is paused: run keyrail resume"
+	case !d.deadline.IsZero() && b.LastScheduled.After(d.deadline):
+		return fmt.Sprintf("records are scheduled until %s, after the time-out: allow longer, or drain again then",
+			s.Total().LastScheduled.UTC().Format(time.RFC3339))
+	}
+	return ""
+}
