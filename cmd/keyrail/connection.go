@@ -47,6 +47,20 @@ func (c *connection) encrypted() bool {
 	return c.tls || c.tlsFiles != tlsfiles.Files{} || c.serverName != ""
 }
 
+// summary says how the connection is secured.
+func (c *connection) summary() string {
+	transport := "no TLS"
+	if c.tlsFiles.Cert != "" {
+		transport = "mutual TLS"
+	} else if c.encrypted() {
+		transport = "TLS"
+	}
+	if c.login.mechanism == noSASL {
+		return transport + ", no SASL"
+	}
+	return fmt.Sprint(transport, ", SASL ", c.login.mechanism)
+}
+
 // options returns what a client needs to connect, apart from the brokers. It
 // reads the files that the flags name, and uses no network.
 func (c *connection) options() ([]kgo.Opt, error) {
@@ -76,7 +90,11 @@ func (c *connection) open() ([]kgo.Opt, error) {
 				return nil, err
 			}
 			dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: connectTimeout}, Config: files.Config(cmp.Or(c.serverName, host))}
-			return dialer.DialContext(ctx, network, addr)
+			conn, err := dialer.DialContext(ctx, network, addr)
+			if err != nil {
+				return nil, tlsDialError{err}
+			}
+			return conn, nil
 		}))
 	}
 	mechanism, err := c.login.open(c.encrypted(), c.fileLog())

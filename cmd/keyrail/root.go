@@ -52,6 +52,7 @@ Start with 'keyrail demo', which needs no broker.`,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newRunCommand(), newDemoCommand(), newBenchCommand(), newDevCommand(), newProduceCommand(), newExportCommand(), newOutboxCommand())
+	root.AddCommand(newDoctorCommand(), newTopicsCommand())
 	root.AddCommand(newConfigCommand())
 	root.AddCommand(newStatusCommand(), newPauseCommand(), newResumeCommand(), newRetryNowCommand(), newDrainCommand(), newSeekCommand())
 	root.SetVersionTemplate("keyrail {{.Version}}\n")

@@ -17,6 +17,11 @@ import (
 	"github.com/keyrail/keyrail/cmd/keyrail/internal/bearer"
 )
 
+// A tlsDialError came before the end of the TLS handshake.
+type tlsDialError struct{ error }
+
+func (e tlsDialError) Unwrap() error { return e.error }
+
 // unreachable puts the cause and the cure before the error of a first request to addr.
 func (c *connection) unreachable(addr string, err error) error {
 	if refusal, ok := errors.AsType[*bearer.Error](err); ok {
@@ -51,21 +56,24 @@ func (c *connection) cure(err error) string {
 	case !c.encrypted() && strings.Contains(err.Error(), "tls alert"): // franz-go has no type for it
 		return "this port needs TLS: add --tls"
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
-		return "the broker hung up: " + c.hangUpCure()
+		return "the broker hung up: " + c.hangUpCure(err)
 	}
 	return "check the address, and the --tls and --sasl flags"
 }
 
 // hangUpCure lists what may be wrong, since a broker hangs up without a word for several reasons.
-func (c *connection) hangUpCure() string {
-	cures := []string{"add --tls if this port needs it"}
-	if c.encrypted() {
-		cures = []string{"remove the --tls flags if this port has no TLS", c.certificateCure()}
-	}
+func (c *connection) hangUpCure(err error) string {
+	login := c.login.cure()
 	if c.login.mechanism == noSASL {
-		return strings.Join(append(cures, "add --sasl-mechanism if it needs a login"), "; or ")
+		login = "add --sasl-mechanism if this port needs a login"
 	}
-	return strings.Join(append(cures, c.login.cure()), "; or ")
+	switch {
+	case errors.As(err, new(tlsDialError)):
+		return "remove the --tls flags if this port has no TLS"
+	case c.encrypted():
+		return login + "; or " + c.certificateCure()
+	}
+	return "add --tls if this port needs it; or " + login
 }
 
 func (c *connection) certificateCure() string {

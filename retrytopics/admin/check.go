@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,40 +25,53 @@ var errHiddenConfigs = errors.New("no right to see the settings")
 // check refuses a side topic that could lose or mix up pending work. It
 // returns the topic's max.message.bytes.
 func (p *preparer) check(ctx context.Context, name string) (int, error) {
-	t, err := p.await(ctx, name, len(p.source.Partitions), propagation)
+	t, err := p.awaitSide(ctx, name)
 	if err != nil {
-		return 0, fmt.Errorf("topic %q did not appear with %d partitions; check for a topic whose name differs only in '.' and '_': %w",
-			name, len(p.source.Partitions), err)
+		return 0, err
 	}
-	pending := name != p.Names.DLQ() // it holds work that is yet to run
-	if !allows(t, kmsg.ACLOperationWrite) {
-		return 0, fmt.Errorf("no right to write to topic %q: grant Write on it", name)
+	if lacks := required(lacking(p.WorkerRights(), kmsg.ACLResourceTypeTopic, name, authorized(t.AuthorizedOperations))); lacks != "" {
+		return 0, fmt.Errorf("no right to use topic %q: grant %s on it", name, lacks)
 	}
-	if pending && !allows(t, kmsg.ACLOperationRead) {
-		return 0, fmt.Errorf("no right to read topic %q: grant Read on it", name)
-	}
-
 	configs, err := p.configs(ctx, name)
 	if err != nil {
 		return 0, err
 	}
-	if compacted(configs) {
-		return 0, fmt.Errorf("topic %q is compacted, which would drop records: set cleanup.policy=delete on it", name)
+	if faults := p.checkSettings(name, configs); len(faults) > 0 {
+		return 0, faults[0]
 	}
-	if pending {
-		for _, key := range []string{"retention.ms", "retention.bytes"} {
-			if v, ok := configs[key]; ok && !strings.HasPrefix(v, "-") {
-				return 0, fmt.Errorf("topic %q has %s=%s, which would expire pending records: set it to -1", name, key, v)
-			}
-		}
-		if configs["message.timestamp.type"] == "LogAppendTime" {
-			return 0, fmt.Errorf("topic %q would time its records' waits by the broker's clock: set message.timestamp.type=CreateTime on it", name)
-		}
-		if err := p.checkContents(ctx, name); err != nil {
-			return 0, err
-		}
+	if err := p.checkContents(ctx, name); err != nil {
+		return 0, err
 	}
 	return messageLimit(name, configs)
+}
+
+// awaitSide describes a side topic that may just have been created or grown.
+func (p *preparer) awaitSide(ctx context.Context, name string) (kmsg.MetadataResponseTopic, error) {
+	t, err := p.await(ctx, name, len(p.source.Partitions), propagation)
+	if err != nil {
+		err = fmt.Errorf("topic %q did not appear with %d partitions; check for a topic whose name differs only in '.' and '_': %w",
+			name, len(p.source.Partitions), err)
+	}
+	return t, err
+}
+
+// checkSettings returns each way in which a side topic's settings could lose work.
+func (p *preparer) checkSettings(name string, configs map[string]string) (faults []error) {
+	if compacted(configs) {
+		faults = append(faults, fmt.Errorf("topic %q is compacted, which would drop records: set cleanup.policy=delete on it", name))
+	}
+	if name == p.Names.DLQ() { // it holds no work that is yet to run
+		return faults
+	}
+	for _, key := range []string{"retention.ms", "retention.bytes"} {
+		if v, ok := configs[key]; ok && !strings.HasPrefix(v, "-") {
+			faults = append(faults, fmt.Errorf("topic %q has %s=%s, which would expire pending records: set it to -1", name, key, v))
+		}
+	}
+	if configs["message.timestamp.type"] == "LogAppendTime" {
+		faults = append(faults, fmt.Errorf("topic %q would time its records' waits by the broker's clock: set message.timestamp.type=CreateTime on it", name))
+	}
+	return faults
 }
 
 func compacted(configs map[string]string) bool {
@@ -96,23 +110,49 @@ func (p *preparer) configs(ctx context.Context, name string) (map[string]string,
 // checkNameClash refuses a route whose side topics another one has: group
 // "a.b" on topic "c" and group "a" on topic "b.c" get the same names.
 func (p *preparer) checkNameClash(ctx context.Context) error {
-	prefix := p.Names.Group + "." + p.Names.Source
-	for i, r := range prefix {
-		if r != '.' || i == len(p.Names.Group) || i == 0 {
+	for _, side := range []func(retrytopics.Names) string{retrytopics.Names.Hold, retrytopics.Names.Control} {
+		name := side(p.Names)
+		if !slices.Contains(p.Topics(), name) {
 			continue
 		}
-		// Most such groups do not exist, or are not ours to see.
-		if commits, err := p.adm.FetchOffsets(ctx, prefix[:i]); err == nil && len(commits[p.Names.Hold()]) > 0 {
-			return fmt.Errorf("topic %q belongs to group %q: choose another group name", p.Names.Hold(), prefix[:i])
+		for _, other := range namesakes(p.Names, side) {
+			// Most such groups do not exist, or are not ours to see.
+			if commits, err := p.adm.FetchOffsets(ctx, other); err == nil && len(commits[name]) > 0 {
+				return fmt.Errorf("topic %q belongs to group %q: choose another group name", name, other)
+			}
 		}
 	}
 	return nil
 }
 
+// namesakes returns the other groups that the template gives the same side topic for some source.
+func namesakes(names retrytopics.Names, side func(retrytopics.Names) string) []string {
+	const groupMark, sourceMark = "\x00", "\x01"
+	shape := side(retrytopics.Names{Group: groupMark, Source: sourceMark, Template: names.Template})
+	g, s := strings.Index(shape, groupMark), strings.Index(shape, sourceMark)
+	between := shape[min(g, s)+1 : max(g, s)]
+	first, second := names.Group, names.Source
+	if s < g {
+		first, second = second, first
+	}
+	var groups []string
+	both := first + between + second
+	for i := 1; i+len(between) < len(both); i++ {
+		switch {
+		case i == len(first) || !strings.HasPrefix(both[i:], between):
+		case g < s:
+			groups = append(groups, both[:i])
+		default:
+			groups = append(groups, both[i+len(between):])
+		}
+	}
+	return groups
+}
+
 // checkContents refuses a topic that the group has never used if its first
 // record is someone else's, since keyrail would purge it.
 func (p *preparer) checkContents(ctx context.Context, name string) error {
-	if len(p.commits[name]) > 0 {
+	if len(p.commits[name]) > 0 || name == p.Names.DLQ() {
 		return nil
 	}
 	first, err := p.firstRecord(ctx, name)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -21,7 +20,7 @@ type Output struct {
 // CheckOutput makes sure that a handler's records can be written to a topic.
 // Settings that the client may not see are taken to be Kafka's defaults.
 func CheckOutput(ctx context.Context, cl *kgo.Client, name string) (Output, error) {
-	p := preparer{cl: cl, adm: kadm.NewClient(cl)}
+	p := newPreparer(cl, Plan{})
 	t, err := p.await(ctx, name, 1, time.Second)
 	switch {
 	case errors.Is(err, kerr.UnknownTopicOrPartition):

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -54,29 +55,18 @@ func (p Plan) Topics() []string {
 //
 // Several workers may call it at once. Its errors name the cause and the cure.
 func Prepare(ctx context.Context, cl *kgo.Client, plan Plan) (maxMessageBytes int, err error) {
-	p := preparer{Plan: plan, cl: cl, adm: kadm.NewClient(cl)}
-	if err := p.findSource(ctx); err != nil || plan.Names.Group == "" {
+	p := newPreparer(cl, plan)
+	if err := p.findSource(ctx, opRead); err != nil || plan.Names.Group == "" {
 		return 0, err
 	}
-	p.commits, err = p.adm.FetchOffsets(ctx, plan.Names.Group)
-	if errors.Is(err, kerr.GroupAuthorizationFailed) {
-		return 0, fmt.Errorf("no right to use group %q: grant Read on it", plan.Names.Group)
-	}
-	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return 0, fmt.Errorf("fetch the offsets of group %q: %w", plan.Names.Group, err)
+	if err := p.findCommits(ctx, opRead); err != nil {
+		return 0, err
 	}
 	if len(plan.Topics()) == 0 {
 		return math.MaxInt32, nil
 	}
-	if err := p.checkNameClash(ctx); err != nil {
+	if err := p.provideAll(ctx); err != nil {
 		return 0, err
-	}
-
-	// Make them all first: each takes a moment to show in the metadata.
-	for _, name := range plan.Topics() {
-		if err := p.provide(ctx, name); err != nil {
-			return 0, err
-		}
 	}
 	maxMessageBytes = math.MaxInt32
 	for _, name := range plan.Topics() {
@@ -95,19 +85,40 @@ type preparer struct {
 	adm     *kadm.Client
 	source  kmsg.MetadataResponseTopic
 	commits kadm.OffsetResponses
+
+	sawCommits     bool
+	sourceSettings map[string]string // nil until asked for
 }
 
-func (p *preparer) findSource(ctx context.Context) (err error) {
+func newPreparer(cl *kgo.Client, plan Plan) *preparer {
+	return &preparer{Plan: plan, cl: cl, adm: kadm.NewClient(cl)}
+}
+
+// findSource describes the source, on which the caller needs op.
+func (p *preparer) findSource(ctx context.Context, op kmsg.ACLOperation) (err error) {
 	name := p.Names.Source
 	p.source, err = p.await(ctx, name, 1, time.Second)
 	switch {
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
 		return fmt.Errorf("topic %q does not exist: create it, or check its name", name)
-	case errors.Is(err, kerr.TopicAuthorizationFailed) || err == nil && !allows(p.source, kmsg.ACLOperationRead):
-		return fmt.Errorf("no right to read topic %q: grant Read on it", name)
+	case errors.Is(err, kerr.TopicAuthorizationFailed) || err == nil && !allows(p.source, op):
+		return fmt.Errorf("no right to %s topic %q: grant %s on it", strings.ToLower(operationNames[op]), name, operationNames[op])
 	case err != nil:
 		return fmt.Errorf("look up topic %q: %w", name, err)
 	}
+	return nil
+}
+
+// findCommits fetches the commits of the group, on which the caller needs op.
+func (p *preparer) findCommits(ctx context.Context, op kmsg.ACLOperation) (err error) {
+	p.commits, err = p.adm.FetchOffsets(ctx, p.Names.Group)
+	if errors.Is(err, kerr.GroupAuthorizationFailed) {
+		return fmt.Errorf("no right to use group %q: grant %s on it", p.Names.Group, operationNames[op])
+	}
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return fmt.Errorf("fetch the offsets of group %q: %w", p.Names.Group, err)
+	}
+	p.sawCommits = true
 	return nil
 }
 
@@ -152,8 +163,19 @@ func persist(ctx context.Context, patience time.Duration, try func() error) erro
 	}
 }
 
-// allows reports whether the client may do op. A broker that does not say is
-// taken to allow it.
 func allows(t kmsg.MetadataResponseTopic, op kmsg.ACLOperation) bool {
-	return t.AuthorizedOperations <= 0 || t.AuthorizedOperations&(1<<op|1<<kmsg.ACLOperationAll) != 0
+	return permits(authorized(t.AuthorizedOperations), op)
+}
+
+func permits(operations int32, op kmsg.ACLOperation) bool {
+	return operations&(1<<op|1<<kmsg.ACLOperationAll) != 0
+}
+
+// authorized returns the set of operations that a broker reported. One that
+// does not say is taken to allow all.
+func authorized(reported int32) int32 {
+	if reported <= 0 {
+		return 1 << kmsg.ACLOperationAll
+	}
+	return reported
 }
