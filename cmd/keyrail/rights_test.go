@@ -1,0 +1,138 @@
+package main
+
+import (
+	"crypto/rand"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/keyrail/keyrail/retrytopics/admin"
+)
+
+func TestSecuredRouteWorksWithThePrintedScript(t *testing.T) {
+	t.Parallel()
+	for _, template := range []string{"{group}.{topic}.{kind}", "side.{kind}.{topic}-{group}"} {
+		t.Run(template, func(t *testing.T) {
+			t.Parallel()
+			g := startGuarded(t)
+			names, operatorName := g.route("--side-topic-template", template), rand.Text()
+			route := append(slices.Clone(names), "--retry", "200ms")
+			worker, operator := g.enrol(rand.Text(), saslSHA512), g.enrol(operatorName, saslSHA256)
+
+			asking := startWith(t, []string{"doctor", "--commands", "--operator-principal", "User:" + operatorName}, route, worker)
+			asking.expectExit(t, exitFailure)
+			commands, err := interpret(t, asking.stdout.String(), "PARTITIONS_1=1", "REPLICAS_1=1", "MIN_INSYNC_1=1")
+			noError(t, err)
+			g.apply(commands)
+			expectNothingWrong(t, runDoctor(t, 0, route, worker))
+
+			var fixed atomic.Bool
+			calls := make(chan string, 100)
+			url := startService(t, func(_ *http.Request, body string) int {
+				failing := body == "bad" && !fixed.Load()
+				if calls <- body; failing {
+					return http.StatusInternalServerError
+				}
+				return http.StatusOK
+			})
+			expectCalls := func(values ...string) {
+				t.Helper()
+				for _, want := range values {
+					if got := receive(t, calls, "a call"); got != want {
+						t.Fatalf("a call with %q, want %q", got, want)
+					}
+				}
+			}
+			g.send("a:bad", "a:held")
+			run := startWith(t, []string{"run", "--webhook", url}, route, worker)
+			expectCalls("bad", "bad", "held")
+			expectNothingWrong(t, runDoctor(t, 0, route, worker))
+			g.send("b:bad", "c:bad")
+			expectCalls("bad", "bad", "bad", "bad")
+			_ = operator
+			//OPERATOR
+			run.stop()
+			run.expectExit(t, 0)
+			if log := run.stderr.String(); strings.Contains(log, "AUTHORIZATION") || strings.Contains(log, "grant ") {
+				t.Error("the worker lacked a right")
+			}
+		})
+	}
+}
+
+func expectNothingWrong(t *testing.T, c checkup) {
+	t.Helper()
+	for _, f := range c.Findings {
+		if f.Verdict != admin.Fine {
+			t.Errorf("doctor finds %+v", f)
+		}
+	}
+}
+
+func TestSecuredDoctorMissesNoRight(t *testing.T) {
+	t.Parallel()
+	g := startGuarded(t)
+	output := g.topic + "-copies"
+	_, err := g.admin.CreateTopic(t.Context(), 1, 1, nil, output)
+	noError(t, err)
+	route, creatorName := g.route("--retry", "1s", "--forward", output), rand.Text()
+	creator := g.enrol(creatorName, saslSHA256)
+	acls := runDoctor(t, exitFailure, route, creator).ACLs
+	g.allow(creatorName, acls, "creator")
+	startWith(t, []string{"topics", "create", "--yes"}, route, creator).expectExit(t, 0)
+
+	for i, a := range acls {
+		for j, op := range a.Operations {
+			if a.Role != "worker" {
+				continue
+			}
+			fewer, user := slices.Clone(acls), rand.Text()
+			fewer[i].Operations = slices.Delete(slices.Clone(a.Operations), j, j+1)
+			flags := g.enrol(user, saslSHA256)
+			g.allow(user, fewer, "worker")
+			status, verdict := exitFailure, admin.Problem
+			if a.Optional {
+				status, verdict = 0, admin.Warning
+			}
+			wrong := slices.DeleteFunc(runDoctor(t, status, route, flags).Findings, func(f finding) bool { return f.Verdict == admin.Fine })
+			if len(wrong) != 1 || wrong[0].Verdict != verdict || !strings.Contains(wrong[0].Subject, a.Name) || !strings.HasSuffix(wrong[0].Text, "grant "+op) {
+				t.Errorf("without %s on %s, doctor finds %+v", op, a.Name, wrong)
+			}
+			if !a.Optional { // and a worker does need it
+				startWith(t, []string{"run"}, route, flags).expectExit(t, exitFailure)
+			}
+		}
+	}
+}
+
+func TestSecuredDoctorTellsWhetherAWorkerCanCreateItsTopics(t *testing.T) {
+	t.Parallel()
+	g := startGuarded(t)
+	user, route := rand.Text(), g.route()
+	flags := g.enrol(user, saslSHA256)
+	acls := runDoctor(t, exitFailure, route, flags).ACLs
+	g.allow(user, acls, "worker")
+	expectFinding(t, runDoctor(t, exitFailure, route, flags), admin.Problem, ".dlq", "grant Create")
+	create := startWith(t, []string{"topics", "create", "--dry-run"}, route, flags)
+	create.expectExit(t, exitFailure)
+	expectText(t, create.stderr.String(), "grant Create", "nothing was changed")
+
+	g.allow(user, acls, "creator")
+	c := runDoctor(t, 0, route, flags)
+	expectNothingWrong(t, c)
+	expectFinding(t, c, admin.Fine, ".dlq", "a worker will create it")
+
+	topics, err := g.admin.ListTopics(t.Context())
+	noError(t, err)
+	groups, err := g.admin.ListGroups(t.Context())
+	noError(t, err)
+	transactions, err := g.admin.ListTransactions(t.Context(), nil, nil)
+	noError(t, err)
+	for _, name := range slices.Concat(topics.Names(), groups.Groups(), transactions.TransactionalIDs()) {
+		if strings.Contains(name, g.group) {
+			t.Errorf("doctor made %s", name)
+		}
+	}
+}
