@@ -87,18 +87,20 @@ func TestSecuredKafkaTakesEachLogin(t *testing.T) {
 }
 
 // The broker ends each session after three seconds, and asks for a login on the same connection.
+// It gets the new password before the worker does.
 func TestSecuredKafkaTakesARotatedPassword(t *testing.T) {
 	t.Parallel()
 	g := startGuarded(t)
-	user, route := rand.Text(), g.route("--side-topics", "none")
+	user, route := rand.Text(), g.route("--retry", "none")
 	flags := g.enrol(user, saslSHA512)
-	g.allow(user, runDoctor(t, exitFailure, route, flags).ACLs, "worker")
+	g.allow(user, runDoctor(t, exitFailure, route, flags).ACLs, "worker", "creator")
 	url, values := startEcho(t)
 	g.send("k:before")
 	run := startWith(t, []string{"run", "--webhook", url}, route, flags)
 	awaitValue(t, values, "before")
 
 	g.setPassword(user, kadm.ScramSha512, "rotated")
+	run.stderr.await(t, "SASL_AUTHENTICATION_FAILED")
 	remount(t, flags[len(flags)-1], "rotated")
 	run.stderr.await(t, "read a changed file")
 	g.send("k:after")

@@ -81,10 +81,11 @@ func TestWorkerOutlastsARotationOfCertificates(t *testing.T) {
 	sendOrder(t, "half-way", flags, identityFlags(t, first))
 	awaitValue(t, values, "half-way")
 
-	remount(t, key, second.Key)
-	remount(t, ca, newCA.Cert)
 	server.Store(newCA.Issue(t, "127.0.0.1").Server(newCA))
 	d.cut()
+	run.stderr.await(t, "unknown authority")
+	remount(t, key, second.Key)
+	remount(t, ca, newCA.Cert)
 	sendOrder(t, "after", flags)
 	awaitValue(t, values, "after")
 }

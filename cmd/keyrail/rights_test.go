@@ -51,8 +51,7 @@ func TestSecuredRouteWorksWithThePrintedScript(t *testing.T) {
 			expectNothingWrong(t, runDoctor(t, 0, route, worker))
 			g.send("b:bad", "c:bad")
 			expectCalls("bad", "bad", "bad", "bad")
-			_ = operator
-			//OPERATOR
+			startWith(t, []string{"export", "--topic", g.topic}, operator).expectExit(t, 0)
 			run.stop()
 			run.expectExit(t, 0)
 			if log := run.stderr.String(); strings.Contains(log, "AUTHORIZATION") || strings.Contains(log, "grant ") {
@@ -92,17 +91,17 @@ func TestSecuredDoctorMissesNoRight(t *testing.T) {
 			fewer[i].Operations = slices.Delete(slices.Clone(a.Operations), j, j+1)
 			flags := g.enrol(user, saslSHA256)
 			g.allow(user, fewer, "worker")
-			status, verdict := exitFailure, admin.Problem
-			if a.Optional {
-				status, verdict = 0, admin.Warning
-			}
-			wrong := slices.DeleteFunc(runDoctor(t, status, route, flags).Findings, func(f finding) bool { return f.Verdict == admin.Fine })
-			if len(wrong) != 1 || wrong[0].Verdict != verdict || !strings.Contains(wrong[0].Subject, a.Name) || !strings.HasSuffix(wrong[0].Text, "grant "+op) {
-				t.Errorf("without %s on %s, doctor finds %+v", op, a.Name, wrong)
-			}
-			if !a.Optional { // and a worker does need it
-				startWith(t, []string{"run"}, route, flags).expectExit(t, exitFailure)
-			}
+			t.Run(a.Purpose+" without "+op, func(t *testing.T) {
+				status, verdict := 0, admin.Warning
+				if !a.Optional {
+					status, verdict = exitFailure, admin.Problem
+					startWith(t, []string{"run"}, route, flags).expectExit(t, exitFailure)
+				}
+				c := runDoctor(t, status, route, flags)
+				expectFinding(t, c, verdict, a.Name, "grant "+op)
+				c.Findings = slices.DeleteFunc(c.Findings, func(f finding) bool { return strings.Contains(f.Subject, a.Name) })
+				expectNothingWrong(t, c)
+			})
 		}
 	}
 }
