@@ -17,11 +17,12 @@ test:
 	$(TEST) -tags synctests ./...
 
 # The end-to-end tests on a real Kafka, which starts empty on KAFKA_PORT
-# (19092) and is always stopped. Needs Java 17, Maven and kcat.
+# (19092) and is always stopped. Needs Java 17, Maven, openssl and kcat.
 test-integration:
 	trap '$(KAFKA) stop' EXIT; trap 'exit 130' INT TERM HUP; \
-	$(KAFKA) start && \
+	KAFKA_SECURE=1 $(KAFKA) start && \
 	(export KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers); $(TEST_STORES)) && \
+	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) KEYRAIL_TEST_SECRETS=$$($(KAFKA) secrets) $(TEST) -tags $(ALL_TAGS) -run Secured ./cmd/keyrail && \
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(TEST) -tags $(ALL_TAGS) ./worker/internal/e2e/...
 
 # The core under faults, on many more seeds than make test has time for.
