@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -50,12 +51,16 @@ func (r Route) AllLetters(ctx context.Context, partitions []int32, visit func(Le
 	if err != nil {
 		return err
 	}
+	return r.readLetters(ctx, spans, visit)
+}
+
+func (r Route) readLetters(ctx context.Context, spans []scan.Span, visit func(Letter) error) error {
 	// A receipt comes after its letters, so reading twice saves holding them.
 	resolved := make(map[int32]*receipts, len(spans))
 	for _, s := range spans {
 		resolved[s.Partition] = &receipts{start: s.Start}
 	}
-	err = r.readBlocks(ctx, spans, func(record *kgo.Record, b retrytopics.Block) error {
+	err := r.readBlocks(ctx, spans, func(record *kgo.Record, b retrytopics.Block) error {
 		resolved[record.Partition].add(record.Offset, b)
 		return nil
 	})
@@ -87,6 +92,23 @@ func (r Route) letterSpans(ctx context.Context, partitions []int32) ([]scan.Span
 		}
 	}
 	return only(spans, partitions), nil
+}
+
+// readTail passes visit what the dead-letter topic has gained since spans were
+// listed, and returns the spans of that.
+func (r Route) readTail(ctx context.Context, spans []scan.Span, visit func(*kgo.Record, retrytopics.Block) error) ([]scan.Span, error) {
+	now, err := r.letterSpans(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	tail := slices.Clone(spans)
+	for i, s := range spans {
+		if int(s.Partition) >= len(now) || now[s.Partition].End < s.End {
+			return nil, fmt.Errorf("%s has been truncated or made anew: run the command again", s.Topic)
+		}
+		tail[i].Start, tail[i].End = s.End, now[s.Partition].End
+	}
+	return tail, r.readBlocks(ctx, tail, visit)
 }
 
 // receipts says how the letters of one partition were resolved, in a byte for
