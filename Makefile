@@ -23,6 +23,7 @@ test-integration:
 	KAFKA_SECURE=1 $(KAFKA) start && \
 	(export KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers); $(TEST_STORES)) && \
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) KEYRAIL_TEST_SECRETS=$$($(KAFKA) secrets) $(TEST) -tags $(ALL_TAGS) -run Secured ./cmd/keyrail && \
+	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(TEST) -tags $(ALL_TAGS) -run TestNight ./cmd/keyrail && \
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(TEST) -tags $(ALL_TAGS) ./worker/internal/e2e/...
 
 # The core under faults, on many more seeds than make test has time for.

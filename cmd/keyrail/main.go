@@ -24,7 +24,7 @@ func untilSignal() context.Context {
 		<-signals
 		cancel()
 		second := (<-signals).(syscall.Signal)
-		fmt.Fprintln(os.Stderr, "keyrail: second signal: exiting at once; records since the last checkpoint will be repeated")
+		fmt.Fprintln(os.Stderr, "keyrail: second signal: exiting at once; a worker repeats the records since its last checkpoint")
 		os.Exit(128 + int(second))
 	}()
 	return ctx

@@ -55,6 +55,7 @@ Start with 'keyrail demo', which needs no broker.`,
 	root.AddCommand(newDoctorCommand(), newTopicsCommand())
 	root.AddCommand(newConfigCommand())
 	root.AddCommand(newStatusCommand(), newPauseCommand(), newResumeCommand(), newRetryNowCommand(), newDrainCommand(), newSeekCommand())
+	root.AddCommand(newDLQCommand())
 	root.SetVersionTemplate("keyrail {{.Version}}\n")
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	eachCommand(root, addConfiguration)
