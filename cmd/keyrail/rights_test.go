@@ -49,16 +49,43 @@ func TestSecuredRouteWorksWithThePrintedScript(t *testing.T) {
 			run := startWith(t, []string{"run", "--webhook", url}, route, worker)
 			expectCalls("bad", "bad", "held")
 			expectNothingWrong(t, runDoctor(t, 0, route, worker))
-			g.send("b:bad", "c:bad")
-			expectCalls("bad", "bad", "bad", "bad")
-			startWith(t, []string{"export", "--topic", g.topic}, operator).expectExit(t, 0)
+
+			operate := func(line string, want ...string) {
+				t.Helper()
+				c := startWith(t, strings.Fields(line), names, operator)
+				c.expectExit(t, 0)
+				expectText(t, c.stdout.String(), want...)
+			}
+			g.send("b:bad")
+			expectCalls("bad", "bad")
+			g.awaitLetters(names, operator, 2)
+			operate("status --key b", "dead letter")
+			operate("pause --yes")
+			fixed.Store(true)
+			operate("dlq summary", "500")
+			operate("dlq replay --key b --yes")
+			expectCalls("bad")
+			operate("dlq skip --key a --yes")
+			operate("resume --yes")
+			operate("retry-now --yes")
+			operate("drain --yes")
 			run.stop()
 			run.expectExit(t, 0)
+			operate("seek --partition 0 --to earliest --yes")
+			g.awaitCommit(0)
 			if log := run.stderr.String(); strings.Contains(log, "AUTHORIZATION") || strings.Contains(log, "grant ") {
 				t.Error("the worker lacked a right")
 			}
 		})
 	}
+}
+
+func (g *guarded) awaitLetters(names, operator []string, count int) {
+	poll(g.t, "the dead letters", func() bool {
+		c := startWith(g.t, []string{"dlq", "export"}, names, operator)
+		c.expectExit(g.t, 0)
+		return strings.Count(c.stdout.String(), "\n") == count
+	})
 }
 
 func expectNothingWrong(t *testing.T, c checkup) {

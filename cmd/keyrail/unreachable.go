@@ -87,5 +87,5 @@ func (l *login) cure() string {
 	if l.mechanism == saslBearer {
 		return "check the token's expiry, audience and scope, and any --oauth-extension"
 	}
-	return fmt.Sprintf("check --sasl-user, its password, and that the user is set up for %s", l.mechanism)
+	return fmt.Sprintf("check --sasl-user, its password (spaces count), and that the user is set up for %s", l.mechanism)
 }

@@ -101,17 +101,17 @@ func read(path string) (string, error) {
 	return string(text), err
 }
 
-// Secret follows a file that holds one line. Line breaks around it are no part
-// of the secret, and spaces are.
+// Secret follows a file that holds one line. Its line break and blank lines are
+// no part of the secret, and spaces in the line are.
 func Secret(log *slog.Logger, path string) (*Value[string], error) {
 	return Open(log, func(texts []string) (string, error) {
-		switch secret := strings.Trim(texts[0], "\r\n"); {
-		case secret == "":
+		lines := strings.FieldsFunc(texts[0], func(r rune) bool { return r == '\r' || r == '\n' })
+		switch lines = slices.DeleteFunc(lines, func(line string) bool { return strings.TrimSpace(line) == "" }); {
+		case len(lines) == 0:
 			return "", errors.New("the file is empty: put the secret in it")
-		case strings.ContainsAny(secret, "\r\n\x00"):
+		case len(lines) > 1 || strings.ContainsRune(lines[0], 0):
 			return "", errors.New("the file is not one line of text: put only the secret in it")
-		default:
-			return secret, nil
 		}
+		return lines[0], nil
 	}, path)
 }

@@ -18,7 +18,7 @@ func write(t *testing.T, path, text string) string {
 }
 
 func TestSecretIsTheSameHoweverItWasSaved(t *testing.T) {
-	for _, text := range []string{" é ", " é \n", " é \r\n", "\ufeff é \r\n\r\n", "\xff\xfe \x00\xe9\x00 \x00\r\x00\n\x00"} {
+	for _, text := range []string{" é ", " é \n", " é \r\n", "\n é \n  \n", "\ufeff é \r\n\r\n", "\xff\xfe \x00\xe9\x00 \x00\r\x00\n\x00"} {
 		secret, err := Secret(nil, write(t, filepath.Join(t.TempDir(), "secret"), text))
 		if err != nil || secret.Get() != " é " {
 			t.Errorf("%q is misread: %v", text, err)
