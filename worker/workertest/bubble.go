@@ -15,7 +15,12 @@ const shownStacks = 3
 var stackHeader = regexp.MustCompile(`^goroutine [^\[]*\[([^,\]]*).*synctest bubble (\d+)`)
 
 // A bubble explains, from a dump of all goroutines, why a test is stuck.
-type bubble struct{ id atomic.Pointer[string] }
+type bubble struct {
+	id atomic.Pointer[string]
+
+	last      []goroutine // at the last look
+	unchanged int         // looks in a row
+}
 
 // A goroutine is one of the bubble's.
 type goroutine struct{ state, stack string }
@@ -37,20 +42,27 @@ func (b *bubble) goroutines() (found []goroutine) {
 	return found
 }
 
-// frozen says what keeps the clock from moving. Unless it is too late for that,
-// it says nothing while any goroutine is at work.
+// frozen takes a look, and says what keeps the clock from moving. Unless it is
+// too late for that, it says nothing while any goroutine is at work.
+//
+// One look cannot tell: the holder of a mutex leaves the bubble while it helps
+// the garbage collector.
 func (b *bubble) frozen(tooLate bool) string {
-	holding := slices.DeleteFunc(b.goroutines(), func(g goroutine) bool { return strings.Contains(g.state, "(durable)") })
+	now := b.goroutines()
+	if b.unchanged++; !slices.Equal(now, b.last) {
+		b.last, b.unchanged = now, 0
+	}
+	holding := slices.DeleteFunc(slices.Clone(now), func(g goroutine) bool { return strings.Contains(g.state, "(durable)") })
 	waits := func(g goroutine) bool {
 		return slices.ContainsFunc([]string{"IO wait", "sync.", "chan ", "select"}, func(s string) bool { return strings.HasPrefix(g.state, s) })
 	}
 	switch {
-	case len(holding) > 0 && !slices.ContainsFunc(holding, func(g goroutine) bool { return !waits(g) }):
+	case b.unchanged >= frozenLooks && len(holding) > 0 && !slices.ContainsFunc(holding, func(g goroutine) bool { return !waits(g) }):
 		return "it moves only when all goroutines wait on timers, or on channels made inside Run, and these wait on something else.\n" +
 			"For sockets, or a mutex that is held across a sleep, use NewCluster in place of Run. " +
 			"If the mutex is franz-go's, go test -tags synctests also cures it.\n" + stacks(holding)
 	case tooLate:
-		return "a goroutine keeps running. If it has that much to do, use NewCluster in place of Run.\n" + stacks(holding)
+		return "its goroutines keep running. If they have that much to do, use NewCluster in place of Run.\n" + stacks(holding)
 	}
 	return ""
 }

@@ -40,7 +40,7 @@ type Cluster struct {
 	end     context.CancelFunc
 	runs    sync.WaitGroup
 	running atomic.Int32 // workers
-	idle    idleness
+	idle    *idleness
 }
 
 // A clock is how a cluster waits on one kind of time.
@@ -61,12 +61,12 @@ var (
 // handler, [Run] is faster.
 func NewCluster(t testing.TB) *Cluster {
 	t.Helper()
-	return newCluster(t, realClock)
+	return newCluster(t, realClock, new(idleness))
 }
 
-func newCluster(t testing.TB, clock clock) *Cluster {
+func newCluster(t testing.TB, clock clock, idle *idleness) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t, clock: clock, began: time.Now(), groups: map[string]*history{}}
+	c := &Cluster{t: t, clock: clock, idle: idle, began: time.Now(), groups: map[string]*history{}}
 	c.idle.restart()
 	c.idle.setPatience(clock.patience)
 	var err error

@@ -31,7 +31,7 @@ type failure struct {
 func inRun(test func(*testing.T, *workertest.Cluster), says ...string) failure {
 	return failure{func(t *testing.T) {
 		workertest.Run(t, func(t *testing.T, c *workertest.Cluster) {
-			c.SetPatience(10 * time.Minute)
+			c.SetPatience(2 * time.Minute)
 			test(t, c)
 		})
 	}, says}
@@ -69,11 +69,11 @@ var failures = map[string]failure{
 	}, `(45 the same) "1"`, "(45 more)", "and 80 more"),
 	"dead_letters": inRun(func(_ *testing.T, c *workertest.Cluster) {
 		c.Send("orders", "a", "!!!!")
-		c.Start(orders(worker.Route{})).ExpectDeadLetters()
+		c.Start(orders(worker.Route{Retry: retrytopics.List(time.Second).WithLimit(3)})).ExpectDeadLetters()
 	}, `got ["!!!!"]`, "want []", "attempt 4: busy"),
 
 	"endless_retries": waiting(worker.Route{Handler: returning(errBusy), Retry: retrytopics.List(time.Minute).WithLimit(retrytopics.Forever)},
-		[]string{"1", "2"}, "no record has finished for 10m0s", `"a"="1", attempt 10: retry after 1m`, `"a"="2": not called yet`, "SetPatience"),
+		[]string{"1", "2"}, "no record has finished for 2m0s", `"a"="1", attempt 2: retry after 1m`, `"a"="2": not called yet`, "SetPatience"),
 	"endless_deferrals": waiting(worker.Route{AllowDefer: true, Handler: worker.HandlerFunc(func(context.Context, *worker.Record) error {
 		return worker.Defer(time.Now().Add(time.Minute))
 	})}, []string{"1"}, "no record has finished", "deferred until"),
@@ -84,7 +84,7 @@ var failures = map[string]failure{
 	"fuse":   waiting(worker.Route{Fuse: worker.Fuse{DeadLetters: 1}}, []string{"bad", "2"}, "finish: the fuse of orders has blown"),
 	"config": waiting(worker.Route{Handler: worker.HandlerFunc(nil)}, []string{"1"}, "Config.Routes[0].Handler"),
 	"blocked_handler": waiting(worker.Route{Handler: doing(func() { <-make(chan int) })},
-		[]string{"1"}, `"a"="1": in a call for 10m`, "These goroutines never end", "keyrail/worker.HandlerFunc.Handle"),
+		[]string{"1"}, `"a"="1": in a call for 2m`, "These goroutines never end", "keyrail/worker.HandlerFunc.Handle"),
 	"exiting_handler": waiting(worker.Route{Handler: doing(runtime.Goexit)}, []string{"1"}, "use t.Error in a handler"),
 
 	"paused": inRun(func(t *testing.T, c *workertest.Cluster) {
@@ -117,7 +117,7 @@ var failures = map[string]failure{
 	"blocked_test": inRun(func(_ *testing.T, c *workertest.Cluster) {
 		c.Start(orders(worker.Route{}))
 		<-make(chan int)
-	}, "the test has waited 10m0s", "These goroutines never end"),
+	}, "the test has waited 2m0s", "These goroutines never end"),
 	"open_client": inRun(func(t *testing.T, c *workertest.Cluster) {
 		if _, err := kgo.NewClient(append(c.ClientOptions(), kgo.SeedBrokers(c.Brokers()...))...); err != nil {
 			t.Fatal(err)

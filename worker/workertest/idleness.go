@@ -2,6 +2,7 @@ package workertest
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/keyrail/keyrail/worker"
@@ -9,6 +10,9 @@ import (
 
 // An idleness is how long a test has gone without getting anywhere.
 type idleness struct {
+	// beats counts signs of life, for a watcher outside the fake clock.
+	beats atomic.Int64
+
 	mu       sync.Mutex
 	patience time.Duration
 	acted    time.Time // when the test last did something
@@ -36,6 +40,7 @@ func (i *idleness) finished(r *worker.Record) {
 	defer i.mu.Unlock()
 	if !r.Timestamp.After(i.acted) {
 		i.since = time.Now()
+		i.beats.Add(1)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,8 +17,8 @@ const (
 	// longestSleep is how long the fake clock may run on with no worker.
 	longestSleep = 366 * 24 * time.Hour
 
-	// A test whose fake clock stands still is looked at each real second. It fails
-	// after frozenLooks if nothing in it is running, and otherwise after busyLooks.
+	// A test that shows no sign of life is looked at each real second. It fails
+	// once nothing in it has changed for frozenLooks, and otherwise after busyLooks.
 	frozenLooks = 3
 	busyLooks   = 120
 )
@@ -35,7 +34,7 @@ func Run(t *testing.T, test func(t *testing.T, c *Cluster)) {
 	t.Helper()
 	var (
 		b        bubble
-		beats    atomic.Int64
+		idle     idleness
 		passed   bool
 		deadlock any
 	)
@@ -46,8 +45,8 @@ func Run(t *testing.T, test func(t *testing.T, c *Cluster)) {
 		synctest.Test(t, func(t *testing.T) {
 			t.Helper()
 			b.note(debug.Stack())
-			c := newCluster(t, fakeClock)
-			go c.monitor(&beats)
+			c := newCluster(t, fakeClock, &idle)
+			go c.monitor()
 			test(t, c)
 		})
 		passed = true
@@ -67,23 +66,24 @@ func Run(t *testing.T, test func(t *testing.T, c *Cluster)) {
 			return
 		case <-looks.C:
 		}
-		if now := beats.Load(); now != seen {
-			still, seen = 0, now
-		} else if still++; still >= frozenLooks {
-			if cause := b.frozen(still >= busyLooks); cause != "" {
-				// The test's log would be lost if a deferred call now touched the bubble.
-				fmt.Fprintf(os.Stderr, "workertest: the fake clock of %s has stood still for %ds: %s\n\n", t.Name(), still, cause)
-				t.Fatal("workertest: the fake clock stands still; the cause is on standard error")
-			}
+		if now := idle.beats.Load(); now != seen {
+			still, seen, b.last = 0, now, nil
+			continue
+		}
+		still++
+		if cause := b.frozen(still >= busyLooks); cause != "" {
+			// The test's log would be lost if a deferred call now touched the bubble.
+			fmt.Fprintf(os.Stderr, "workertest: the fake clock of %s has stood still for %ds: %s\n\n", t.Name(), still, cause)
+			t.Fatal("workertest: the fake clock stands still; the cause is on standard error")
 		}
 	}
 }
 
 // monitor beats until the test ends. It gives up on a test that waits for what
 // never comes, since timers would keep the fake clock going for ever.
-func (c *Cluster) monitor(beats *atomic.Int64) {
+func (c *Cluster) monitor() {
 	for kafka.Sleep(c.ctx, beatInterval) {
-		beats.Add(1)
+		c.idle.beats.Add(1)
 		lasted, patience := c.idle.state()
 		if c.running.Load() == 0 {
 			patience = max(patience, longestSleep)

@@ -54,7 +54,7 @@ func TestEachKindOfRouteSettles(t *testing.T) {
 		"batch":            {Batch: worker.Batch{Handler: batch, Wait: time.Second}},
 		"partition order":  {Order: worker.OrderPartition},
 		"dead letter only": {SideTopics: worker.DeadLetterOnly},
-		"delay":            {Delay: 10 * time.Minute},
+		"delay":            {Delay: time.Minute},
 		"timers":           {Scheduled: true},
 		"rate limit":       {RateLimit: worker.RateLimit{PerSecond: 0.1}},
 	} {
@@ -62,6 +62,7 @@ func TestEachKindOfRouteSettles(t *testing.T) {
 			t.Parallel()
 			workertest.Run(t, func(_ *testing.T, c *workertest.Cluster) {
 				c.CreateTopic("orders", 3)
+				route.Retry = retrytopics.List(time.Second, 5*time.Second, 30*time.Second)
 				w := c.Start(orders(route))
 				c.Send("orders", "a", "1!!!", "2", "bad", "3!")
 				c.Send("orders", "b", "!!!!", "1")
@@ -241,17 +242,17 @@ func TestWaitFollowsOutputAndTheTestsOwnProducer(t *testing.T) {
 }
 
 func TestLongWaits(t *testing.T) {
-	t.Run("with more patience", func(t *testing.T) {
+	t.Run("while records keep finishing", func(t *testing.T) {
 		t.Parallel()
 		workertest.Run(t, func(_ *testing.T, c *workertest.Cluster) {
-			c.SetPatience(2 * time.Hour)
-			c.Send("orders", "a", "1!")
-			c.Start(orders(worker.Route{Retry: retrytopics.List(70 * time.Minute)})).ExpectOrder("a", "1!")
+			c.SetPatience(time.Minute)
+			c.Send("orders", "a", "1!", "2!", "3!", "4!", "5!")
+			c.Start(orders(worker.Route{Retry: retrytopics.List(50 * time.Second)})).ExpectOrder("a", "1!", "2!", "3!", "4!", "5!")
 		})
 	})
 	t.Run("with the worker stopped", func(t *testing.T) {
 		workertest.Run(t, func(_ *testing.T, c *workertest.Cluster) {
-			const days = 5 * 24 * time.Hour
+			const days = 2 * 24 * time.Hour
 			w := c.Start(orders(worker.Route{Scheduled: true}))
 			c.Publish(publish.Record{Topic: "orders", Key: []byte("a"), Value: []byte("later"), Delay: days})
 			c.Send("orders", "a", "now")

@@ -13,10 +13,10 @@ import (
 func TestOnlyTheUnpaidOrderIsCancelled(t *testing.T) {
 	workertest.Run(t, func(t *testing.T, c *workertest.Cluster) {
 		var out strings.Builder
-		deadline := time.Now().Add(30 * time.Minute).Format(time.TimeOnly)
-		c.Publish(events(30 * time.Minute)...)
+		deadline := time.Now().Add(10 * time.Minute).Format(time.TimeOnly)
+		c.Publish(events(10 * time.Minute)...)
 		w := c.Start(worker.Config{Routes: []worker.Route{route(&out, func() {})}})
-		time.Sleep(10 * time.Minute)
+		time.Sleep(time.Minute)
 		w.Crash()
 		w.Restart()
 		w.ExpectOrder("order-1", "placed", "paid", "deadline")
