@@ -1,5 +1,8 @@
 // Package offsets tracks which records of a partition are finished when they
 // finish out of order, and encodes that as a Kafka commit. It does no I/O.
+//
+// It serves the worker and its tools. An application needs only [Parse], and
+// only to inspect a group's commits itself.
 package offsets
 
 import (

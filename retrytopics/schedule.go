@@ -1,6 +1,9 @@
 // Package retrytopics defines how failed records wait: retry schedules, the
 // names of a route's side topics, and the headers of the records in them.
 // It does no I/O.
+//
+// An application needs [Schedule] and, to read dead letters itself, [Names] and
+// [Split]. The rest is the format that the worker and its tools share.
 package retrytopics
 
 import (
@@ -13,8 +16,8 @@ const (
 	// Forever is the retry limit of a schedule that never gives up.
 	Forever = -1
 
-	// MaxTiers is the most different delays that a schedule may have.
-	MaxTiers = 16
+	// maxTiers is the most different delays that a schedule may have.
+	maxTiers = 16
 
 	maxDelay      = 30 * 24 * time.Hour
 	defaultJitter = 0.1
@@ -103,8 +106,8 @@ func (s Schedule) Validate() error {
 			return fmt.Errorf("a delay of %v: use whole milliseconds, from 1ms to %s", d, formatDelay(maxDelay))
 		}
 	}
-	if n := len(s.Tiers()); n > MaxTiers {
-		return fmt.Errorf("%d different delays, each needing a topic: use at most %d", n, MaxTiers)
+	if n := len(s.Tiers()); n > maxTiers {
+		return fmt.Errorf("%d different delays, each needing a topic: use at most %d", n, maxTiers)
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker/publish"
 )
 
@@ -61,7 +62,7 @@ func TestProduceNamesABadLineAndCanGoOn(t *testing.T) {
 		t.Fatalf("exported %q", exported)
 	}
 	for i, value := range []string{"a", "b", "c", "d"} {
-		expectText(t, exported[i], `"value":"`+value+`"`, publish.HeaderID)
+		expectText(t, exported[i], `"value":"`+value+`"`, retrytopics.ID)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker/publish"
 )
 
@@ -38,7 +39,7 @@ func BenchmarkAgainstFranzGo(b *testing.B) {
 	withID := func(i int) *kgo.Record {
 		r := theirs(i)
 		id := strconv.AppendInt(append(make([]byte, 0, 32), "ABCDEFGHIJKLMNOP-"...), int64(i), 32)
-		r.Headers = []kgo.RecordHeader{{Key: publish.HeaderID, Value: id}}
+		r.Headers = []kgo.RecordHeader{{Key: retrytopics.ID, Value: id}}
 		return r
 	}
 	check := func(err error) {

@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker/publish"
 )
 
@@ -53,7 +54,7 @@ func TestConcurrentSendersKeepOrderAndGetUniqueIDs(t *testing.T) {
 			t.Fatalf("key %s has %s where %d belongs", r.Key, r.Value, next[string(r.Key)])
 		}
 		next[string(r.Key)]++
-		ids[headers(r, publish.HeaderID)[0]] = true
+		ids[headers(r, retrytopics.ID)[0]] = true
 	}
 	if len(ids) != senders*each {
 		t.Errorf("%d different ids for %d records", len(ids), senders*each)

@@ -17,12 +17,6 @@ import (
 	"github.com/keyrail/keyrail/worker/internal/spans"
 )
 
-// The headers that a publisher writes, besides the W3C trace context.
-const (
-	HeaderID        = retrytopics.ID
-	HeaderDeliverAt = retrytopics.DeliverAt
-)
-
 const (
 	maxPriority = 9
 	dueLayout   = "2006-01-02T15:04:05.000Z"
@@ -78,7 +72,7 @@ func (r Record) Prepare(ctx context.Context) (Record, error) {
 	out := Record{Topic: wire.Topic, Key: r.Key, Value: r.Value, Verbatim: true}
 	for _, h := range wire.Headers {
 		out.Headers = append(out.Headers, Header(h))
-		if h.Key == HeaderID {
+		if h.Key == retrytopics.ID {
 			out.ID = string(h.Value)
 		}
 	}
@@ -124,9 +118,9 @@ func (r *Record) encode(wire *kgo.Record, idRoom []byte) error {
 
 	switch {
 	case r.ID != "":
-		spans.Put(&wire.Headers, HeaderID, append(idRoom, r.ID...))
+		spans.Put(&wire.Headers, retrytopics.ID, append(idRoom, r.ID...))
 	case !r.Verbatim:
-		spans.Put(&wire.Headers, HeaderID, appendNewID(idRoom))
+		spans.Put(&wire.Headers, retrytopics.ID, appendNewID(idRoom))
 	}
 
 	due := r.DeliverAt
@@ -141,7 +135,7 @@ func (r *Record) encode(wire *kgo.Record, idRoom []byte) error {
 	if year := due.Year(); year < 0 || year > 9999 {
 		return fmt.Errorf("Record.DeliverAt is in the year %d: check the unit that it was made from", year)
 	}
-	spans.Put(&wire.Headers, HeaderDeliverAt, due.AppendFormat(nil, dueLayout))
+	spans.Put(&wire.Headers, retrytopics.DeliverAt, due.AppendFormat(nil, dueLayout))
 	return nil
 }
 

@@ -58,7 +58,7 @@ func (t *tracer) start(ctx context.Context, wire *kgo.Record, verbatim bool) {
 		ctx = own
 	}
 	ctx, span := t.tracer.Start(ctx, "send "+wire.Topic, options...)
-	if id := (spans.Reader[kgo.RecordHeader]{Headers: &wire.Headers}).Get(HeaderID); id != "" {
+	if id := (spans.Reader[kgo.RecordHeader]{Headers: &wire.Headers}).Get(retrytopics.ID); id != "" {
 		span.SetAttributes(spans.ID(id))
 	}
 	// franz-go would fail the record when the caller's context ends.

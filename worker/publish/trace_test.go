@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker/publish"
 )
 
@@ -54,7 +55,7 @@ func TestEachRecordCarriesItsSendSpan(t *testing.T) {
 		got := fmt.Sprintln(s.Name(), s.SpanKind(), s.Parent().SpanID(), traceparent(s.SpanContext()),
 			attr(s, "messaging.operation.type"), attr(s, "messaging.message.id"), attr(s, "messaging.kafka.offset"))
 		want := fmt.Sprintln("send "+r.Topic, trace.SpanKindProducer, caller.SpanID(), strings.Join(headers(r, "traceparent"), "|"),
-			"send", headers(r, publish.HeaderID)[0], r.Offset)
+			"send", headers(r, retrytopics.ID)[0], r.Offset)
 		if got != want {
 			t.Errorf("got  %swant %s", got, want)
 		}

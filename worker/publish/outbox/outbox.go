@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/keyrail/keyrail/handlers/pgschema"
+	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker/publish"
 )
 
@@ -112,7 +113,7 @@ func (o *Outbox) newRow(ctx context.Context, r publish.Record) (row, error) {
 		if !pgschema.IsText(h.Key) {
 			return row{}, fmt.Errorf("a header's key is %q: use UTF-8 text without NUL", h.Key)
 		}
-		if h.Key != publish.HeaderID {
+		if h.Key != retrytopics.ID {
 			out.headerKeys, out.headerValues = append(out.headerKeys, h.Key), append(out.headerValues, h.Value)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker/publish"
 )
 
@@ -72,7 +73,7 @@ func parse(line []byte) (r publish.Record, err error) {
 	if err == nil && r.Delay != 0 && !r.DeliverAt.IsZero() {
 		err = errors.New("it has both deliver_at and delay: keep one")
 	}
-	r.Verbatim = omitID || slices.ContainsFunc(r.Headers, func(h publish.Header) bool { return h.Key == publish.HeaderID })
+	r.Verbatim = omitID || slices.ContainsFunc(r.Headers, func(h publish.Header) bool { return h.Key == retrytopics.ID })
 	return r, err
 }
 

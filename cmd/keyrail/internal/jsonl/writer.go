@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/keyrail/keyrail/worker/publish"
+	"github.com/keyrail/keyrail/retrytopics"
 )
 
 // A Writer writes records so that a [Reader] gives back their key, value and
@@ -75,7 +75,7 @@ func (w *Writer) Write(r *kgo.Record) error {
 		l.Headers = append(l.Headers, newPair(append([]byte{}, h.Key...), h.Value))
 	}
 	// A null id keeps the record from gaining a header when it is produced.
-	if !slices.ContainsFunc(r.Headers, func(h kgo.RecordHeader) bool { return h.Key == publish.HeaderID }) {
+	if !slices.ContainsFunc(r.Headers, func(h kgo.RecordHeader) bool { return h.Key == retrytopics.ID }) {
 		l.ID = new(*string)
 	}
 	return w.encoder.Encode(l)
