@@ -46,9 +46,8 @@ func addConfigFlag(cmd *cobra.Command) *configuration {
 // newSchema returns the settings that there are, which are the flags of run. No
 // other flag, such as --yes, can come from a variable or a file.
 func newSchema() settings.Schema {
-	run, all := new(cobra.Command), pflag.NewFlagSet("settings", pflag.ContinueOnError)
+	run, all := new(cobra.Command), newFlagSet()
 	new(runOptions).addFlags(run)
-	all.SortFlags = false
 	run.Flags().VisitAll(func(f *pflag.Flag) {
 		if f.Name != "config" {
 			all.AddFlag(f)

@@ -7,7 +7,18 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/spf13/pflag"
+
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/settings"
 )
+
+// newFlagSet returns a set that keeps its flags in the order in which they are added.
+func newFlagSet() *pflag.FlagSet {
+	f := pflag.NewFlagSet("", pflag.ContinueOnError)
+	f.SortFlags = false
+	return f
+}
 
 // A choice is a flag that takes one of a few names. The first is its default.
 type choice[T comparable] struct {
@@ -86,7 +97,7 @@ func splitList(text string) []string {
 func checkHostPort(addr string) error {
 	_, port, splitErr := net.SplitHostPort(addr)
 	if _, err := strconv.ParseUint(port, 10, 16); splitErr != nil || err != nil {
-		return fmt.Errorf("%q is not HOST:PORT", addr)
+		return fmt.Errorf("%q is not HOST:PORT", settings.HideURL(addr))
 	}
 	return nil
 }

@@ -54,7 +54,7 @@ func TestHelp(t *testing.T) {
 	t.Parallel()
 	for args, want := range map[string][]string{
 		"":           {"demo", "dev", "run"},
-		"run --help": {"--webhook URL", "(default 1s,30s,5m)", "(default key)"},
+		"run --help": {"--webhook URL", "(default 1s,30s,5m)", "(default key)", "Route flags:\n  -t, --topic", "Connection flags:\n  -b, --brokers"},
 	} {
 		c := start(t, strings.Fields(args)...)
 		c.expectExit(t, 0)

@@ -18,7 +18,7 @@ type binary string
 func buildBinary(t *testing.T) binary {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "keyrail")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", path, ".").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags", "-X main.version=v1.2.3", "-o", path, ".").CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, out)
 	}
 	return binary(path)
@@ -93,6 +93,11 @@ func TestBinary(t *testing.T) {
 		c, signal := keyrail.startDraining(t, broker, syscall.SIGTERM, nil)
 		signal(syscall.SIGINT)
 		c.expectExit(t, 128+int(syscall.SIGINT))
+	})
+	t.Run("the linker sets the version", func(t *testing.T) {
+		c, _ := keyrail.start(t, "--version")
+		c.expectExit(t, 0)
+		expectText(t, c.stdout.String(), "keyrail v1.2.3\n")
 	})
 	t.Run("a bad flag exits 2", func(t *testing.T) {
 		c, _ := keyrail.start(t, "run", "--retry", "soon")

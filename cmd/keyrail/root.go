@@ -56,6 +56,8 @@ Start with 'keyrail demo', which needs no broker.`,
 	root.AddCommand(newConfigCommand())
 	root.AddCommand(newStatusCommand(), newPauseCommand(), newResumeCommand(), newRetryNowCommand(), newDrainCommand(), newSeekCommand())
 	root.AddCommand(newDLQCommand())
+	root.SetFlagErrorFunc(hideFlagSecret)
+	splitHelp(root)
 	root.SetVersionTemplate("keyrail {{.Version}}\n")
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	eachCommand(root, addConfiguration)
@@ -99,6 +101,15 @@ func noArgs(cmd *cobra.Command, args []string) error {
 		}
 	})
 	return fmt.Errorf("unexpected argument%s: give each value a flag, and quote a value that has spaces", shown)
+}
+
+// hideFlagSecret takes a secret out of pflag's error, which quotes a bad value.
+func hideFlagSecret(_ *cobra.Command, err error) error {
+	bad, ok := errors.AsType[*pflag.InvalidValueError](err)
+	if ok && (settings.IsSecret(bad.GetFlag()) || settings.HideURL(bad.GetValue()) != bad.GetValue()) {
+		return fmt.Errorf("--%s is not valid: %w", bad.GetFlag().Name, bad.Unwrap())
+	}
+	return err
 }
 
 // oneLine keeps text from breaking a line or steering a terminal.

@@ -26,8 +26,7 @@ type routeSettings struct {
 }
 
 func (o *routeSettings) flags() *pflag.FlagSet {
-	f, r := pflag.NewFlagSet("route", pflag.ContinueOnError), &o.route
-	f.SortFlags = false
+	f, r := newFlagSet(), &o.route
 	f.VarP(listFlag{&o.topics, "name", retrytopics.CheckName}, "topic", "t", "topic to consume; repeat for several")
 	o.handler.addFlags(f)
 	f.Var(newCount(&r.Concurrency, 0), "concurrency", "most calls at once for a topic (default one for each partition)")
@@ -112,12 +111,12 @@ func (r *route) needs() []need {
 type routeSet []*route
 
 // checkNeeds refuses a setting that would do nothing. One that the routes share
-// has to be of use to only one of them.
-func (routes routeSet) checkNeeds() error {
+// has to be of use to only one of them, or to none if some of the file's are left out.
+func (routes routeSet) checkNeeds(leftOut bool) error {
 	var used []string
 	for _, r := range routes {
 		for _, n := range r.needs() {
-			if n.met && !slices.Contains(used, n.name) {
+			if (n.met || leftOut) && !slices.Contains(used, n.name) {
 				used = append(used, n.name)
 			}
 		}

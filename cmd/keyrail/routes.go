@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -82,7 +81,7 @@ func (o *routeOptions) describe() (worker.Config, routeSet, error) {
 		return cfg, nil, err
 	}
 	var routes routeSet
-	known := slices.AppendSeq(slices.Clone(topics), maps.Keys(o.sources.listed))
+	known := slices.Concat(topics, o.sources.order)
 	for _, topic := range topics {
 		r, err := newRoute(topic, o.sources)
 		if err != nil {
@@ -97,7 +96,8 @@ func (o *routeOptions) describe() (worker.Config, routeSet, error) {
 	if _, err := worker.New(cfg); err != nil {
 		return cfg, nil, routes.translate(err)
 	}
-	return cfg, routes, routes.checkNeeds()
+	leftOut := slices.ContainsFunc(o.sources.order, func(topic string) bool { return !slices.Contains(topics, topic) })
+	return cfg, routes, routes.checkNeeds(leftOut)
 }
 
 // mostRoutes bounds the work of checking routes against each other.

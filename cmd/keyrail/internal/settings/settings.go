@@ -103,7 +103,7 @@ func (s Setting) apply(f *pflag.Flag) error {
 		}
 		switch subject := s.subject(f.Name, it.from); {
 		case err != nil && IsSecret(f):
-			return fmt.Errorf("%s is not valid, and is not shown because it is a secret", subject)
+			return fmt.Errorf("%s is not valid: %w", subject, err)
 		case err != nil:
 			return fmt.Errorf("%s is %.100q: %w", subject, HideURL(it.text), err)
 		}

@@ -12,7 +12,7 @@ const hidden = "(hidden)"
 var secretName = regexp.MustCompile(`(^|-)(password|secret|token|header|extension|param)s?$`)
 
 // IsSecret goes by the last word of the flag's name, so that a new secret is
-// hidden without being listed anywhere.
+// hidden without being listed anywhere. Such a flag's errors must not quote a value.
 func IsSecret(f *pflag.Flag) bool { return secretName.MatchString(f.Name) }
 
 // Show returns the flag's value, or each value of a list, without secrets. Of a
@@ -34,10 +34,13 @@ func Show(f *pflag.Flag) (values []string, list bool) {
 	return values, isList(f)
 }
 
-// HideURL hides the user, password and query of a URL in text. It does not parse
-// it, since a parser takes part of a password that lacks its percent-encoding
-// for a host or a path.
+// HideURL hides the user, password and query of a URL in text, or the query of a
+// path. It does not parse them, since a parser takes part of a password that lacks
+// its percent-encoding for a host or a path.
 func HideURL(text string) string {
+	if path, _, ok := strings.Cut(text, "?"); ok && strings.HasPrefix(text, "/") {
+		return path + "?" + hidden
+	}
 	scheme, rest, ok := strings.Cut(text, "://")
 	if !ok {
 		return text
