@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -34,7 +35,7 @@ settings that are in effect with secrets hidden, or exits 2 at the first mistake
 				return err
 			}
 			defer routes.close()
-			for _, warning := range o.sources.warnings {
+			for _, warning := range o.warnings(routes) {
 				fmt.Fprintf(cmd.ErrOrStderr(), "keyrail: warning: %s\n", oneLine(warning))
 			}
 			report := newSettingsReport(o.sources, routes)
@@ -114,6 +115,20 @@ func (all shownSettings) MarshalJSON() ([]byte, error) {
 	return json.Marshal(byName)
 }
 
+// text quotes a value of a list that could be taken for two.
+func (s shownSetting) text() string {
+	if s.Value != nil {
+		return *s.Value
+	}
+	values := slices.Clone(s.Values)
+	for i, value := range values {
+		if strings.Contains(value, ",") {
+			values[i] = strconv.Quote(value)
+		}
+	}
+	return strings.Join(values, ", ")
+}
+
 // print leaves out the settings that are off by default.
 func (r settingsReport) print(w io.Writer) error {
 	rows := table{{"SETTING", "FROM", "VALUE"}}
@@ -122,11 +137,7 @@ func (r settingsReport) print(w io.Writer) error {
 			rows.add()
 		}
 		for _, s := range section {
-			value := strings.Join(s.Values, ", ")
-			if s.Value != nil {
-				value = *s.Value
-			}
-			if s.From != fromDefault || !s.idle && !slices.Contains([]string{"", "0", "false", "none"}, value) {
+			if value := s.text(); s.From != fromDefault || !s.idle && !slices.Contains([]string{"", "0", "false", "none"}, value) {
 				rows.add(s.name, s.From, value)
 			}
 		}

@@ -211,6 +211,8 @@ func TestMistakeIsToldByWhatTheUserTyped(t *testing.T) {
 		{"topic: a", "SESSION_TIMEOUT=2h", "KEYRAIL_SESSION_TIMEOUT is 2h0m0s"},
 		{"topic: a", "PARK=2", `KEYRAIL_PARK is "2": use true or false`},
 		{"topic: a\ntimeout: soon", "TIMEOUT=1s", `k.yaml:5: timeout is "soon"`},
+		{"", "", "missing --topic NAME, as a flag, a variable or a key of k.yaml"},
+		{"topic: a", "GROUP=my group", "KEYRAIL_GROUP is part of the side topics' names"},
 		{"topic: a\nlisten: 9464", "", `k.yaml:5: listen is "9464"`},
 		{"topic: a\nsasl-mechanism: plain", "", "k.yaml:5: sasl-mechanism plain would show"},
 		{"topic: a\nwebhook-ready: ready", "", "k.yaml:5: webhook-ready: the webhook's ready URL"},
@@ -234,6 +236,19 @@ func TestMistakeIsToldByWhatTheUserTyped(t *testing.T) {
 			start(t, "config", "check", "--config", "k.yaml").expectError(t, exitUsage, "keyrail: "+c.want)
 			start(t, "run", "--config", "k.yaml").expectError(t, exitUsage, "keyrail: "+c.want)
 		})
+	}
+}
+
+func TestLikelyMistakesGetWarnings(t *testing.T) {
+	t.Setenv("KEYRAIL_CONCURENCY", "8")
+	t.Setenv("KEYRAIL_PORT", "tcp://127.0.0.1:9464")
+	_, broker := startBroker(t)
+	args := runArgs(broker, "http://"+closedAddr(t), "--filter", "kind=sms,email")
+	check := start(t, append([]string{"config", "check"}, args[1:]...)...)
+	check.expectExit(t, 0)
+	expectText(t, check.stdout.String(), `"kind=sms,email"`)
+	for _, c := range []*invocation{check, start(t, args...)} {
+		c.stderr.await(t, `^.*did you mean KEYRAIL_CONCURRENCY\?.*\n.*one value with a comma`)
 	}
 }
 

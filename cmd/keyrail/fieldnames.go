@@ -29,7 +29,11 @@ var flagOf = map[string]string{
 var (
 	goName     = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\b[A-Z]\w*(\.[A-Z]\w*)*`)
 	routeIndex = regexp.MustCompile(`^Config\.Routes\[(\d+)\]\.`)
-	goPhrases  = strings.NewReplacer(", or zero for the default", "", "set SideTopics to ", "use ")
+	goPhrases  = strings.NewReplacer(
+		", or zero for the default", "",
+		"set SideTopics to ", "use ",
+		"SideTopics are named after the group and the topic, so rename the group", "Group is part of the side topics' names, so rename it",
+	)
 )
 
 // inFlags returns the text of a library's error with flags in place of Go's names.

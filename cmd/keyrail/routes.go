@@ -115,6 +115,8 @@ func (o *routeOptions) checkRequired(topics []string) error {
 		missing = append(missing, "--topic NAME")
 	}
 	switch {
+	case missing != nil && o.sources.path != "":
+		return fmt.Errorf("missing %s, as a flag, a variable or a key of %s", strings.Join(missing, ", "), o.sources.path)
 	case missing != nil:
 		return fmt.Errorf("missing %s", strings.Join(missing, ", "))
 	case len(topics) > mostRoutes:

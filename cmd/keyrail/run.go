@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -82,6 +83,15 @@ func (o *runOptions) runnableConfig(log *slog.Logger) (worker.Config, routeSet, 
 	return cfg, routes, nil
 }
 
+// warnings tells of settings that are valid, but likely mistakes.
+func (o *runOptions) warnings(routes routeSet) []string {
+	warnings := slices.Clone(o.sources.warnings)
+	for _, r := range routes {
+		warnings = append(warnings, r.warnings()...)
+	}
+	return slices.Compact(warnings)
+}
+
 func (o *runOptions) run(ctx context.Context, stdout, stderr io.Writer) error {
 	log := o.log.logger(stderr)
 	tracing := startTelemetry(log)
@@ -92,7 +102,7 @@ func (o *runOptions) run(ctx context.Context, stdout, stderr io.Writer) error {
 		return err
 	}
 	defer routes.close()
-	for _, warning := range o.sources.warnings {
+	for _, warning := range o.warnings(routes) {
 		cfg.Logger.Warn(warning)
 	}
 	registry := newRegistry()

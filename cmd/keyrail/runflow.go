@@ -65,6 +65,16 @@ func (o *routeSettings) priority(topic string, known []string) (int, error) {
 	return levels[""], nil
 }
 
+// warnings tells of filters that were likely meant as several, and so would skip every record.
+func (o *routeSettings) warnings() (warnings []string) {
+	for _, pair := range o.filters {
+		if strings.Contains(pair, ",") {
+			warnings = append(warnings, fmt.Sprintf("the filter %q is one value with a comma in it: for several, repeat --filter or write a list", pair))
+		}
+	}
+	return warnings
+}
+
 // filter returns nil if there are no filters.
 func (o *routeSettings) filter() (func(*worker.Record) bool, error) {
 	wanted := map[string][]string{}

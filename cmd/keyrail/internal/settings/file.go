@@ -82,7 +82,7 @@ func (r *reader) document(data []byte) (root *yaml.Node, _ error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, r.syntaxError(err)
+			return nil, r.syntaxError(err, data)
 		case len(doc.Content) == 0 || isNull(doc.Content[0]):
 		case root != nil:
 			return nil, r.errorf(&doc, "a second document: keep all the settings in one, and remove the ---")
@@ -90,23 +90,6 @@ func (r *reader) document(data []byte) (root *yaml.Node, _ error) {
 			root = doc.Content[0]
 		}
 	}
-}
-
-func (r *reader) syntaxError(err error) error {
-	bad, ok := errors.AsType[*yaml.LoadError](err)
-	if !ok {
-		return fmt.Errorf("%s: %w", r.path, err)
-	}
-	cause, cure := bad.Message, "indent with spaces, and put single quotes around a value that has any of { } [ ] : # * & ! % @ \\"
-	switch {
-	case bad.Stage == yaml.ReaderStage:
-		cure = "save the file as UTF-8 text"
-	case strings.Contains(cause, "anchor"): // whose name may be a password that starts with *
-		cause = "an alias without its anchor"
-	case bad.ContextMark.Line > 1 && bad.ContextMark.Line != bad.Mark.Line:
-		cause += fmt.Sprintf(", in what starts on line %d", bad.ContextMark.Line)
-	}
-	return fmt.Errorf("%s: not valid YAML (%s): %s", r.at(bad.Mark.Line), cause, cure)
 }
 
 // resolve returns n, or what it is an alias of.
@@ -132,7 +115,7 @@ func (r *reader) entries(n *yaml.Node, what string) ([]entry, error) {
 		return nil, err
 	}
 	if n.Kind != yaml.MappingNode {
-		return nil, r.errorf(n, "%s must be lines of KEY: VALUE, with a space after the colon", what)
+		return nil, r.errorf(n, "%s must be lines of KEY: VALUE, with a plain space after the colon", what)
 	}
 	var own, merged []entry
 	lines := map[string]int{}
