@@ -44,10 +44,10 @@ func (o *handlerOptions) needs() []need {
 
 // outputs returns the topics that the handler of source writes to.
 func (o *handlerOptions) outputs(source string) ([]string, error) {
-	switch {
-	case o.forward == "":
+	switch o.forward {
+	case "":
 		return nil, nil
-	case o.forward == source:
+	case source:
 		return nil, fmt.Errorf("--forward names %q, which is its own source, so records would go round for ever: name another", o.forward)
 	}
 	if err := retrytopics.CheckName(o.forward); err != nil {
