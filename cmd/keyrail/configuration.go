@@ -108,6 +108,9 @@ func (c *configuration) load() (err error) {
 			}
 			c.listed[topic], c.order = r, append(c.order, topic)
 		}
+		if len(c.order) > settings.MaxItems {
+			return fmt.Errorf("%s: more than %d topics: give the rest to another worker", r.From, settings.MaxItems)
+		}
 	}
 	return nil
 }

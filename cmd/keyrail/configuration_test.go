@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"log/slog"
 	"maps"
@@ -203,6 +204,13 @@ routes:
 func TestMistakeIsToldByWhatTheUserTyped(t *testing.T) {
 	t.Chdir(t.TempDir())
 	const top = "brokers: localhost:1\ngroup: g\nwebhook: http://localhost\n"
+	numbered := func(format string, n int) string {
+		var text []byte
+		for i := range n {
+			text = fmt.Appendf(text, format, i)
+		}
+		return string(text)
+	}
 	for _, c := range []struct{ file, variable, want string }{
 		{"topic: a\nyes: true", "", `k.yaml:5: unknown key "yes"`},
 		{"topic: a\nretry:\n- 1s\n- 30", "", `k.yaml:7: retry is "30": "30" is not a delay`},
@@ -213,6 +221,9 @@ func TestMistakeIsToldByWhatTheUserTyped(t *testing.T) {
 		{"topic: a\ntimeout: soon", "TIMEOUT=1s", `k.yaml:5: timeout is "soon"`},
 		{"", "", "missing --topic NAME, as a flag, a variable or a key of k.yaml"},
 		{"topic: a", "GROUP=my group", "KEYRAIL_GROUP is part of the side topics' names"},
+		{"topic: a\nfilter: [" + numbered("a=%d,", 1001) + "]", "", "k.yaml:5: filter has 1001 values: use at most 1000"},
+		{"", "TOPIC=" + numbered("t%d,", 1001), `KEYRAIL_TOPIC is "t0,t1,`},
+		{"routes:\n" + numbered("- topic: t%d\n", 1001), "", "k.yaml:1005: more than 1000 topics"},
 		{"topic: a\nlisten: 9464", "", `k.yaml:5: listen is "9464"`},
 		{"topic: a\nsasl-mechanism: plain", "", "k.yaml:5: sasl-mechanism plain would show"},
 		{"topic: a\nwebhook-ready: ready", "", "k.yaml:5: webhook-ready: the webhook's ready URL"},

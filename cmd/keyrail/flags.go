@@ -75,6 +75,9 @@ func (f listFlag) Set(text string) error {
 		if !slices.Contains(*f.values, value) {
 			*f.values = append(*f.values, value)
 		}
+		if len(*f.values) > settings.MaxItems {
+			return fmt.Errorf("use at most %d values", settings.MaxItems)
+		}
 	}
 	return nil
 }

@@ -100,9 +100,6 @@ func (o *routeOptions) describe() (worker.Config, routeSet, error) {
 	return cfg, routes, routes.checkNeeds(leftOut)
 }
 
-// mostRoutes bounds the work of checking routes against each other.
-const mostRoutes = 1000
-
 func (o *routeOptions) checkRequired(topics []string) error {
 	var missing []string
 	if len(o.brokers) == 0 {
@@ -119,8 +116,6 @@ func (o *routeOptions) checkRequired(topics []string) error {
 		return fmt.Errorf("missing %s, as a flag, a variable or a key of %s", strings.Join(missing, ", "), o.sources.path)
 	case missing != nil:
 		return fmt.Errorf("missing %s", strings.Join(missing, ", "))
-	case len(topics) > mostRoutes:
-		return fmt.Errorf("%d topics: give a worker at most %d", len(topics), mostRoutes)
 	}
 	return nil
 }

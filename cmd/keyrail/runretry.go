@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/settings"
 	"github.com/keyrail/keyrail/retrytopics"
 )
 
@@ -80,15 +81,12 @@ func (f *delaysFlag) Set(text string) error {
 	switch {
 	case f.none && len(f.delays) > 0:
 		return errors.New("none cannot go with a delay: remove one")
-	case len(f.delays) > mostDelays:
-		return fmt.Errorf("more than %d delays: repeat the last with a retry limit", mostDelays)
+	case len(f.delays) > settings.MaxItems:
+		return fmt.Errorf("more than %d delays: repeat the last with a retry limit", settings.MaxItems)
 	}
 	f.schedule = retrytopics.List(f.delays...)
 	return f.schedule.Validate()
 }
-
-// mostDelays bounds the work of checking the schedule after each delay.
-const mostDelays = 1000
 
 // parseDelays reads one delay, or FIRST..LAST.
 func parseDelays(text string) ([]time.Duration, error) {

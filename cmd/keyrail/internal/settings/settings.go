@@ -17,6 +17,9 @@ import (
 	"github.com/spf13/pflag"
 )
 
+// MaxItems is the most values that a list may have.
+const MaxItems = 1000
+
 // A Schema is the settings that there are.
 type Schema struct {
 	// All has each setting. Route has those that may differ between routes.
@@ -85,6 +88,9 @@ func (l Layer) Apply(flags *pflag.FlagSet) error {
 
 func (s Setting) apply(f *pflag.Flag) error {
 	f.Changed = s.list || len(s.items) > 0
+	if len(s.items) > MaxItems {
+		return fmt.Errorf("%s has %d values: use at most %d", s.subject(f.Name, s.From), len(s.items), MaxItems)
+	}
 	set := f.Value.Set
 	if list, ok := f.Value.(pflag.SliceValue); ok && s.list {
 		if err := list.Replace(nil); err != nil {
