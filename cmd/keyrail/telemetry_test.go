@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/hex"
 	"fmt"
 	"net/http"
@@ -91,7 +92,7 @@ func TestTracing(t *testing.T) {
 		"the variables shape the export":     binary.obeysVariables,
 		"nothing is exported unless asked":   binary.exportsNothingUnasked,
 		"a failing collector stops no work":  binary.outlastsItsCollector,
-		"the variables choose what is given": binary.obeysPropagators,
+		"OTEL_PROPAGATORS picks the headers": binary.obeysPropagators,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -121,6 +122,15 @@ func (b binary) followsARecord(t *testing.T) {
 	})
 	_, stop := b.startWith(t, env, runArgs(broker, strings.Replace(url, "//", "//SECRET:SECRET@", 1)+"/SECRET?SECRET", "--retry", "50ms")...)
 	sent := receive(t, accepted, "the held record")
+	// The held record may run before the checkpoint that writes the dead letter.
+	letters := newClient(t, broker, kgo.ConsumeTopics("billing.orders.dlq"), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	ctx, cancel := context.WithTimeout(t.Context(), stuckAfter)
+	defer cancel()
+	if err := letters.PollFetches(ctx).Err(); err != nil {
+		t.Fatal(err)
+	}
+	replay, _ := b.startWith(t, env, "dlq", "replay", "--brokers", broker, "--group", "billing", "--topic", "orders", "--allow-overtaken", "--yes")
+	replay.expectExit(t, 0)
 	stop()
 
 	spans, _ := collector.spans()
@@ -130,6 +140,8 @@ func (b binary) followsARecord(t *testing.T) {
     POST status_code=500
   process orders attempt=2 outcome=dead_lettered
     POST status_code=500
+  process orders attempt=1 replays=1 outcome=succeeded
+    POST status_code=200
 `,
 		"next": `send orders
   process orders attempt=1 held=true outcome=succeeded
