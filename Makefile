@@ -2,6 +2,7 @@ GO ?= go
 LINT_VERSION := 2.15.0
 ALL_TAGS := integration,synctests
 KAFKA := deploy/kafka/kafka.sh
+DEPLOY_TESTS := .ci/deploytest
 
 # The race detector needs cgo, which Go turns off where it finds no C compiler.
 RACE = $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
@@ -10,7 +11,7 @@ RACE = $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
 # cannot see, and they mostly wait, so more run at once than there are cores.
 TEST = $(GO) test $(RACE) -count=1 -parallel 12 -timeout 8m
 
-.PHONY: test test-integration test-stores simulate chaos chaos-short memory ledger bench kafka-up kafka-down lint
+.PHONY: test test-integration test-stores simulate chaos chaos-short memory ledger bench kafka-up kafka-down dist test-deploy lint
 
 # Every test, on an in-process broker. Needs only Go.
 test:
@@ -85,12 +86,25 @@ bench:
 	$(KAFKA) start && \
 	$(GO) run -C bench . -brokers $$($(KAFKA) brokers) -out results $(BENCH_FLAGS)
 
+# Static archives and their checksums, under dist/. Needs git and shasum.
+dist: export VERSION ?= $(shell git describe --tags --always --dirty)
+dist: PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+dist:
+	GO='$(GO)' deploy/dist.sh "$$VERSION" $(PLATFORMS)
+
+# All under deploy/, this machine's archive and the ways to install, with the
+# real binary. Needs Prometheus, promtool and Python 3.10.
+test-deploy:
+	$(GO) test -C $(DEPLOY_TESTS) -count=1 -parallel 4 -timeout 8m ./...
+
 lint: export PATH := $(CURDIR)/.cache/bin:$(PATH)
 lint:
 	$(GO) vet ./...
 	$(GO) vet -tags $(ALL_TAGS) ./...
 	$(GO) vet -C bench ./...
+	$(GO) vet -C $(DEPLOY_TESTS) ./...
 	golangci-lint version 2>/dev/null | grep -qF 'version $(LINT_VERSION) ' || \
 	GOBIN='$(CURDIR)/.cache/bin' $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 	env golangci-lint run --build-tags $(ALL_TAGS)
 	cd bench && golangci-lint run
+	cd $(DEPLOY_TESTS) && golangci-lint run
