@@ -23,7 +23,7 @@ type history struct {
 }
 
 // A service fails the first call of about one record a second, and all calls of
-// a member's broken keys.
+// one member for the broken keys.
 type service struct {
 	t       *testing.T
 	changed chan struct{}
@@ -93,6 +93,12 @@ func (s *service) await(what string, done func(history) bool) history {
 			s.t.Fatalf("gave up waiting for %s", what)
 		}
 	}
+}
+
+func (s *service) workBy(member string) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.history.by[member]
 }
 
 func (s *service) awaitWorkBy(member string) {

@@ -77,7 +77,11 @@ func (o *drainOptions) run(cmd *cobra.Command, route admin.Route) error {
 	} else if err != nil {
 		return failed(fmt.Errorf("not drained: %w", err))
 	}
-	return failed(o.report(stdout, drained, true))
+	if drained.Unpurged != nil {
+		say(stderr, "keyrail: warning: finished records remain in the side topics, and would run again if keyrail came back after "+
+			"offsets.retention.minutes; grant Delete on them and drain again, or delete those topics after the hand-over: %v", drained.Unpurged)
+	}
+	return failed(o.report(stdout, drained.Status, true))
 }
 
 // showPending lists what a drain waits for.

@@ -4,6 +4,10 @@ import (
 	"context"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/keyrail/keyrail/worker"
 )
 
@@ -127,4 +131,15 @@ func TestDrainReportsWhatAnotherConsumerWouldRepeat(t *testing.T) {
 	r.startWorker()
 	r.expectHandled("a:ok", "c:ok", "d:ok")
 	expectText(t, r.run("drain", "--yes"), "Partition 0: another consumer will repeat up to 2 finished records above the commit at offset 1")
+}
+
+func TestDrainWarnsIfItMayNotPurge(t *testing.T) {
+	t.Parallel()
+	cluster := fakeBrokers(t)
+	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DeleteRecords}, Err: kerr.TopicAuthorizationFailed, Count: -1})
+	r := newLiveRouteAt(t, cluster.ListenAddrs()[0], worker.Route{})
+	r.startWorker()
+	drain := r.start("drain", "--yes")
+	drain.expectExit(t, 0)
+	expectText(t, drain.stderr.String(), "warning: finished records remain in the side topics")
 }

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,11 +9,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+
 	"github.com/keyrail/keyrail/retrytopics"
 )
 
 // undoPatience bounds the resuming of what a failed drain has paused.
 const undoPatience = 10 * time.Second
+
+// A Drained is a route's status at the end of a drain.
+type Drained struct {
+	Status
+	// Unpurged says why finished records remain in the side topics. They would run
+	// again if keyrail came back after the commits of those topics had expired.
+	Unpurged error
+}
 
 // A drain is one run of [Route.Drain].
 type drain struct {
@@ -28,12 +39,14 @@ type drain struct {
 // It lets the workers run until the work that was pending at its start is
 // finished. It then pauses each partition as it is found empty, and resumes it if
 // a record failed before the pause took hold. On success every partition is
-// paused and has no call running, unless there are no members or no side topics.
+// paused and has no call running, and the finished records have been purged. With
+// no members or no side topics it only checks.
 //
 // It fails when ctx ends, or as soon as waiting cannot help, and then resumes the
 // partitions that it paused. progress may be nil; the statuses that it gets lack
 // the dead letters and the source's ages.
-func (r Route) Drain(ctx context.Context, progress func(Status)) (s Status, err error) {
+func (r Route) Drain(ctx context.Context, progress func(Status)) (result Drained, err error) {
+	var s Status
 	d := drain{Route: r, paused: map[int32]bool{}}
 	d.deadline, _ = ctx.Deadline()
 	err = poll(ctx, func() (bool, error) {
@@ -49,13 +62,30 @@ func (r Route) Drain(ctx context.Context, progress func(Status)) (s Status, err 
 	if err == nil {
 		err = r.countLetters(ctx, s)
 	}
-	if err == nil {
-		return s, nil
+	if result.Status = s; err == nil {
+		if len(s.Members) > 0 && s.SideTopics {
+			result.Unpurged = r.purge(ctx, s)
+		}
+		return result, nil
 	}
 	if undoErr := d.undo(ctx, s); undoErr != nil {
-		return s, fmt.Errorf("%s; partitions are left paused, so run keyrail resume: %w", err.Error(), undoErr)
+		return result, fmt.Errorf("%s; partitions are left paused, so run keyrail resume: %w", err.Error(), undoErr)
 	}
-	return s, err
+	return result, err
+}
+
+// purge deletes what the workers have finished since they last purged.
+func (r Route) purge(ctx context.Context, s Status) error {
+	var upTo kadm.Offsets
+	for _, topic := range (Plan{Names: r.Names, Tiers: s.Tiers, Hold: true, Timers: true, DLQ: true}).Topics() {
+		for partition, c := range s.commits[topic] {
+			if !c.Foreign && topic != r.Names.DLQ() {
+				upTo.AddOffset(topic, partition, c.Offset(), -1)
+			}
+		}
+	}
+	deleted, err := kadm.NewClient(r.Client).DeleteRecords(ctx, upTo)
+	return cmp.Or(err, deleted.Error())
 }
 
 // undo resumes the partitions that d has paused, unless that would reset a fuse.

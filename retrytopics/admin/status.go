@@ -38,8 +38,9 @@ type Backlog struct {
 	Queued retrytopics.Command
 
 	// Oldest is the earliest timestamp among the unfinished records, those of the
-	// source included. A scheduled record counts from its due time, and a dead
-	// letter only while it is replayed. It is zero if there is no such record.
+	// source included. A scheduled record counts from its due time, a parked key
+	// from its parking, and a dead letter only while it is replayed. It is zero if
+	// there is no such record.
 	Oldest time.Time
 	// LastRetry and LastScheduled are the latest due times of each kind.
 	LastRetry, LastScheduled time.Time
@@ -115,6 +116,7 @@ func (r Route) backlogs(ctx context.Context) (s Status, err error) {
 	for _, p := range parked {
 		waiting[partitionKey{p.Partition, string(p.Key)}] = true
 		s.Backlogs[p.Partition].ParkedKeys++
+		s.Backlogs[p.Partition].age(p.Since.UnixMilli())
 	}
 	for key := range waiting {
 		s.Backlogs[key.partition].WaitingKeys++
