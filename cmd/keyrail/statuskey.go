@@ -176,7 +176,7 @@ func (r keyReport) print(w io.Writer, route string) error {
 func (p keyPlace) table() (rows table) {
 	add := func(name, format string, args ...any) { rows.add("  "+name, fmt.Sprintf(format, args...)) }
 	if h := p.Head; h != nil {
-		add("head", "offset %d, of %s, in %s", h.Offset, showMoment(h.Timestamp), h.Topic)
+		add("head", "offset %d, written %s, in %s", h.Offset, showMoment(h.Timestamp), h.Topic)
 		if h.Cause != "" {
 			add("attempts", "%d, since %s", h.Attempts, showMoment(h.FirstFailure))
 			add("last error", "%s (%s)", h.Error, h.Cause)
