@@ -25,6 +25,8 @@ test-integration:
 	(export KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers); $(TEST_STORES)) && \
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) KEYRAIL_TEST_SECRETS=$$($(KAFKA) secrets) $(TEST) -tags $(ALL_TAGS) -run Secured ./cmd/keyrail && \
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(TEST) -tags $(ALL_TAGS) -run TestNight ./cmd/keyrail && \
+	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(TEST) -tags $(ALL_TAGS) -run 'Test(Status|Pause|Resume|RetryNow|Drain|Seek)' ./cmd/keyrail && \
+	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(GO) test -C bench -count=1 -parallel 12 ./migration && \
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(TEST) -tags $(ALL_TAGS) ./worker/internal/e2e/...
 
 # The core under faults, on many more seeds than make test has time for.

@@ -2,6 +2,8 @@ package migration
 
 import (
 	"bufio"
+	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"strings"
@@ -17,7 +19,9 @@ import (
 func (s *stage) drainWhileKeysWait(member string) {
 	s.t.Helper()
 	s.awaitWaitingKeys(member)
-	drain := s.command("drain", "--yes")
+	var stdout bytes.Buffer
+	drain := s.command("drain", "--yes", "--json")
+	drain.Stdout = &stdout
 	stderr, err := drain.StderrPipe()
 	s.must(err)
 	s.must(drain.Start())
@@ -31,12 +35,21 @@ func (s *stage) drainWhileKeysWait(member string) {
 	if err := errors.Join(lines.Err(), drain.Wait()); err != nil || !strings.Contains(said.String(), "held record") {
 		s.t.Fatalf("keyrail drain: %v\n%s", err, &said)
 	}
+	var report struct {
+		Partitions []struct {
+			Ahead int `json:"finished_above_commit"`
+		}
+	}
+	s.must(json.Unmarshal(stdout.Bytes(), &report))
+	for _, p := range report.Partitions {
+		s.announced += p.Ahead
+	}
 }
 
 func (s *stage) expectEachOnceInOrder() {
 	s.t.Helper()
-	if h := s.finish(); h.overtaken != 0 || h.repeated != 0 {
-		s.t.Errorf("%d records were reordered and %d repeated", h.overtaken, h.repeated)
+	if h := s.finish(); h.overtaken != 0 || h.repeated > s.announced {
+		s.t.Errorf("%d records were reordered and %d repeated, of %d announced", h.overtaken, h.repeated, s.announced)
 	}
 }
 
@@ -64,7 +77,7 @@ func TestStoppingOverAndBack(t *testing.T) {
 
 			s.drainWhileKeysWait("keyrail")
 			stopKeyrail()
-			if said := s.keyrail("drain"); !strings.Contains(said, "Another consumer can take over") || strings.Contains(said, "repeat") {
+			if said := s.keyrail("drain"); !strings.Contains(said, "Another consumer can take over") {
 				t.Fatalf("the check said: %s", said)
 			}
 			s.startSarama("sarama again")()

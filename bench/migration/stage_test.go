@@ -55,6 +55,7 @@ type stage struct {
 	names   retrytopics.Names
 	client  *kgo.Client
 
+	announced int // the repeats that a drain has said would come
 	// stopTraffic returns how many records each key has had.
 	stopTraffic func() int
 }

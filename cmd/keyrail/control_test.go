@@ -53,6 +53,20 @@ func TestPauseNamesThePartitionsThatHaveNotObeyed(t *testing.T) {
 	expectText(t, c.stdout.String(), `"result":"unconfirmed"`, `"outstanding":{"1":"calls are still running"}`)
 }
 
+func TestPauseIsNotConfirmedByOneThatAResumeIsAboutToLift(t *testing.T) {
+	r := newLiveRoute(t, worker.Route{Park: true})
+	r.blockAReplay("a:next", "pause") // with no Concurrency, its owner reads no command meanwhile
+	r.run("pause", "--yes")
+	resume := r.start("resume", "--yes")
+	resume.stderr.await(t, "waiting for partition 0: its owner has not confirmed it")
+	resume.stop()
+
+	pause := r.start("pause", "--yes")
+	pause.stderr.await(t, "waiting for partition 0: its owner has not confirmed it")
+	close(r.unblock)
+	pause.expectExit(t, 0)
+}
+
 func TestPauseDoesNotWaitForAHaltedPartition(t *testing.T) {
 	r := newLiveRoute(t, worker.Route{})
 	r.haltByLosingARetry()

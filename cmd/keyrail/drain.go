@@ -50,7 +50,9 @@ When the group has no members it only checks, and asks nothing.`,
 
 func (o *drainOptions) run(cmd *cobra.Command, route admin.Route) error {
 	ctx, stdout, stderr := cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr()
-	s, err := route.Status(ctx)
+	reading, stop := showReading(ctx, stderr)
+	s, err := route.Status(reading)
+	stop()
 	if err != nil {
 		return failed(err)
 	}
@@ -69,7 +71,7 @@ func (o *drainOptions) run(cmd *cobra.Command, route admin.Route) error {
 	defer cancel()
 	var latest atomic.Pointer[admin.Status]
 	latest.Store(new(s))
-	stop := showProgress(stderr, func() string { return "draining: " + showPending(*latest.Load()) })
+	stop = showProgress(stderr, func() string { return "draining: " + showPending(*latest.Load()) })
 	drained, err := route.Drain(ctx, func(s admin.Status) { latest.Store(&s) })
 	stop()
 	if why, ended := whyEnded(ctx, err, o.timeout); ended {
@@ -78,8 +80,8 @@ func (o *drainOptions) run(cmd *cobra.Command, route admin.Route) error {
 		return failed(fmt.Errorf("not drained: %w", err))
 	}
 	if drained.Unpurged != nil {
-		say(stderr, "keyrail: warning: finished records remain in the side topics, and would run again if keyrail came back after "+
-			"offsets.retention.minutes; grant Delete on them and drain again, or delete those topics after the hand-over: %v", drained.Unpurged)
+		say(stderr, "keyrail: warning: cannot purge the side topics, whose finished records would run again if keyrail came back after "+
+			"offsets.retention.minutes; give the workers a minute to purge them or, if they may not, delete those topics after the hand-over: %v", drained.Unpurged)
 	}
 	return failed(o.report(stdout, drained.Status, true))
 }

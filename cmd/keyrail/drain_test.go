@@ -1,13 +1,13 @@
 package main
 
 import (
-	"context"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker"
 )
 
@@ -32,23 +32,20 @@ func TestDrainWaitsForRetriesAndEndsPaused(t *testing.T) {
 	expectText(t, r.run("drain"), "Another consumer can take over")
 }
 
-// failAfterBlocking makes a call that is to fail block first.
-func (r *liveRoute) failAfterBlocking() {
-	r.route.Handler = worker.HandlerFunc(func(ctx context.Context, record *worker.Record) error {
-		if string(record.Value) == "fail" && !r.mended.Load() {
-			r.blocked.Add(1)
-			select {
-			case <-r.unblock:
-			case <-ctx.Done():
-			}
-		}
-		return r.Handle(ctx, record)
-	})
+func TestDrainWaitsForTheReplayOfAParkedKey(t *testing.T) {
+	r := newLiveRoute(t, worker.Route{Park: true, Concurrency: 2})
+	r.blockAReplay("a:next")
+	r.expectKey("a", keyReplaying, 0, 1)
+	drain := r.start("drain", "--yes")
+	drain.stderr.await(t, "draining: 1 held record, 1 replay, 1 parked key")
+	close(r.unblock)
+	drain.expectExit(t, 0)
+	r.expectHandled("a:dead", "a:next")
 }
 
 func TestDrainResumesAPartitionInWhichARecordFailedDuringThePause(t *testing.T) {
 	r := newLiveRoute(t, worker.Route{Concurrency: 2})
-	r.failAfterBlocking()
+	r.blockFirst(func(record *worker.Record) bool { return string(record.Value) == "fail" })
 	r.send(0, "a:fail", "a:next")
 	r.startWorker()
 	r.await("the call", func() bool { return r.blocked.Load() == 1 })
@@ -133,6 +130,47 @@ func TestDrainReportsWhatAnotherConsumerWouldRepeat(t *testing.T) {
 	expectText(t, r.run("drain", "--yes"), "Partition 0: another consumer will repeat up to 2 finished records above the commit at offset 1")
 }
 
+func TestDrainMakesWayForOtherSideTopics(t *testing.T) {
+	t.Parallel()
+	for name, change := range map[string]func(*liveRoute){
+		"order": func(r *liveRoute) { r.route.Order = worker.OrderPartition },
+		"dlq":   func(r *liveRoute) { r.route.SideTopics = worker.DeadLetterOnly },
+		"none": func(r *liveRoute) {
+			r.route.SideTopics = worker.NoSideTopics
+			r.run("seek", "--all-partitions", "--to", "current", "--yes")
+		},
+		"template": func(r *liveRoute) { r.names.Template = "{kind}.{group}.{topic}" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newLiveRoute(t, worker.Route{})
+			r.send(0, "a:fail", "a:next")
+			stop := r.startWorker()
+			r.awaitCaughtUp()
+			stop()
+
+			// Pending retries still run on a route that makes no more.
+			r.route.Retry = retrytopics.List()
+			r.mended.Store(true)
+			stop = r.startWorker()
+			r.run("retry-now", "--yes")
+			r.run("drain", "--yes")
+			stop()
+
+			change(r)
+			r.config.SideTopicTemplate = r.names.Template
+			r.send(0, "a:last")
+			r.startWorker()
+			if r.route.SideTopics != worker.NoSideTopics {
+				r.run("resume", "--yes")
+			}
+			r.expectHandled("a:fail", "a:next", "a:last")
+			if r.awaitCaughtUp().Partitions[0].Paused {
+				t.Error("the status says that it is paused")
+			}
+		})
+	}
+}
+
 func TestDrainWarnsIfItMayNotPurge(t *testing.T) {
 	t.Parallel()
 	cluster := fakeBrokers(t)
@@ -141,5 +179,5 @@ func TestDrainWarnsIfItMayNotPurge(t *testing.T) {
 	r.startWorker()
 	drain := r.start("drain", "--yes")
 	drain.expectExit(t, 0)
-	expectText(t, drain.stderr.String(), "warning: finished records remain in the side topics")
+	expectText(t, drain.stderr.String(), "warning: cannot purge the side topics")
 }

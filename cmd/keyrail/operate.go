@@ -65,7 +65,7 @@ func showMoment(t time.Time) string {
 	if time.Until(t) > 0 {
 		distance = "in " + showSpan(time.Until(t))
 	}
-	return fmt.Sprintf("%s (%s)", t.UTC().Format(time.RFC3339), distance)
+	return fmt.Sprintf("%s (%s)", stamp(t), distance)
 }
 
 // addTimeoutFlag adds the --timeout of a command that waits for the workers.

@@ -112,11 +112,8 @@ func (r *liveRoute) Handle(ctx context.Context, record *worker.Record) error {
 		case "later":
 			return worker.Defer(time.Now().Add(3 * time.Hour))
 		case "block":
-			r.blocked.Add(1)
-			select {
-			case <-r.unblock:
-			case <-ctx.Done():
-				return ctx.Err()
+			if err := r.block(ctx); err != nil {
+				return err
 			}
 		}
 	}
@@ -124,6 +121,44 @@ func (r *liveRoute) Handle(ctx context.Context, record *worker.Record) error {
 	defer r.mu.Unlock()
 	r.handled = append(r.handled, string(record.Key)+":"+string(record.Value))
 	return nil
+}
+
+func (r *liveRoute) block(ctx context.Context) error {
+	r.blocked.Add(1)
+	select {
+	case <-r.unblock:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// blockFirst makes some calls block before they end as they otherwise would.
+func (r *liveRoute) blockFirst(chosen func(*worker.Record) bool) {
+	r.route.Handler = worker.HandlerFunc(func(ctx context.Context, record *worker.Record) error {
+		if chosen(record) {
+			if err := r.block(ctx); err != nil {
+				return err
+			}
+		}
+		return r.Handle(ctx, record)
+	})
+}
+
+// blockAReplay starts a worker on a:dead and a follower, runs each of the
+// commands, and returns once a replay of the letter is blocked.
+func (r *liveRoute) blockAReplay(follower string, commands ...string) {
+	r.t.Helper()
+	r.blockFirst(func(record *worker.Record) bool { return record.Replays > 0 })
+	r.send(0, "a:dead", follower)
+	r.startWorker()
+	r.awaitCaughtUp()
+	for _, command := range commands {
+		r.run(command, "--yes")
+	}
+	r.mended.Store(true)
+	r.run("dlq", "replay", "--yes", "--no-wait")
+	r.await("the replay", func() bool { return r.blocked.Load() == 1 })
 }
 
 // startWorker returns once the worker has its partitions.

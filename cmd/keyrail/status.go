@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keyrail/keyrail/retrytopics/admin"
-	"github.com/keyrail/keyrail/retrytopics/admin/scan"
 )
 
 const clearScreen = "\x1b[H\x1b[2J"
@@ -102,11 +101,8 @@ func (o *statusOptions) run(ctx context.Context, route admin.Route, stdout, stde
 }
 
 func (o *statusOptions) look(ctx context.Context, route admin.Route, page, stderr io.Writer) error {
-	var meter scan.Meter
-	ctx = scan.WithMeter(ctx, &meter)
-	defer showProgress(stderr, func() string {
-		return fmt.Sprintf("read %d of %d offsets so far", meter.Passed.Load(), meter.Asked.Load())
-	})()
+	ctx, stop := showReading(ctx, stderr)
+	defer stop()
 	if o.query.Key != nil {
 		s, err := route.KeyStatus(ctx, o.query)
 		if err != nil {

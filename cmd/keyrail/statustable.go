@@ -14,7 +14,7 @@ import (
 )
 
 func (t *target) printStatus(w io.Writer, s admin.Status) error {
-	say(w, "Status of %s at %s: %s", t.title(), time.Now().UTC().Format(time.RFC3339), showMembership(s.Membership))
+	say(w, "Status of %s at %s: %s", t.title(), stamp(time.Now()), showMembership(s.Membership))
 	fmt.Fprintln(w)
 	if err := partitionTable(s).print(w); err != nil {
 		return err

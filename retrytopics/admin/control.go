@@ -128,13 +128,9 @@ func (r Route) writeCommand(ctx context.Context, command retrytopics.Command, pa
 		return nil, err
 	}
 	defer writer.Close()
-	var headers []kgo.RecordHeader
-	for _, h := range (retrytopics.Block{Command: command}).Append(nil) {
-		headers = append(headers, kgo.RecordHeader(h))
-	}
 	var records []*kgo.Record
 	for _, partition := range partitions {
-		records = append(records, &kgo.Record{Topic: r.Names.Control(), Partition: partition, Headers: headers})
+		records = append(records, withBlock(&kgo.Record{Topic: r.Names.Control(), Partition: partition}, retrytopics.Block{Command: command}))
 	}
 	if err := writer.ProduceSync(ctx, records...).FirstErr(); err != nil {
 		return nil, fmt.Errorf("write the %s command to %s, where some partitions may have it; check your rights, and repeat it: %w", command, r.Names.Control(), err)

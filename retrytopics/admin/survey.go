@@ -106,8 +106,8 @@ func (r Route) partitionState(s Survey, source scan.Span) PartitionState {
 		p.Committed, p.Ahead = c.Offset(), c.Next-c.Offset()-int64(len(c.Holes))
 	}
 	// A pause outlasts a seek, and another consumer's commits of the source.
-	if control, committed := s.commits[r.Names.Control()][p.Partition]; committed && !control.Foreign {
-		c = control
+	if !committed || c.Foreign {
+		c = s.commits[r.Names.Control()][p.Partition]
 	}
 	p.Paused, p.Still = c.Paused, c.Still
 	return p
