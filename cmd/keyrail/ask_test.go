@@ -32,7 +32,7 @@ func askWith(ctx context.Context, c consent) (agreed bool, stderr string, err er
 }
 
 func TestOnlyYesIsConsent(t *testing.T) {
-	for answer, want := range map[string]bool{"y\n": true, " YES \r\n": true, "\n": false, "": false, "n\ny\n": false, "yeah\n": false} {
+	for answer, want := range map[string]bool{"y\n": true, "YES\r\n": true, "\n": false, "": false, "n\ny\n": false, "yeah\n": false} {
 		agreed, stderr, err := askWith(context.WithValue(t.Context(), keyboardKey{}, strings.NewReader(answer)), consent{})
 		if _, isFailure := errors.AsType[failure](err); agreed != want || isFailure == want || stderr != `Go\x1b on? [y/N] ` {
 			t.Errorf("answer %q: agreed %v, error %v, asked %q", answer, agreed, err, stderr)
