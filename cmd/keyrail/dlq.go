@@ -44,8 +44,8 @@ func (o *dlqOptions) command(cmd *cobra.Command, run func(*cobra.Command, admin.
 		}
 		return o.onRoute(func(route admin.Route) error { return run(cmd, route) })
 	}
-	o.target.addFlags(cmd)
 	o.filter.addFlags(cmd)
+	o.target.addFlags(cmd) // last, so that help does not start with the many flags for connecting
 	return cmd
 }
 
@@ -56,9 +56,8 @@ type readOptions struct {
 }
 
 func (o *readOptions) command(cmd *cobra.Command, run func(*cobra.Command, admin.Route) error) *cobra.Command {
-	o.dlqOptions.command(cmd, func(cmd *cobra.Command, route admin.Route) error { return failed(run(cmd, route)) })
 	cmd.Flags().BoolVar(&o.all, "all", false, "take letters that have been replayed or skipped too")
-	return cmd
+	return o.dlqOptions.command(cmd, func(cmd *cobra.Command, route admin.Route) error { return failed(run(cmd, route)) })
 }
 
 var errLimitReached = errors.New("the limit is reached")
@@ -79,7 +78,7 @@ func (o *readOptions) each(cmd *cobra.Command, route admin.Route, visit func(adm
 	stop()
 	switch {
 	case errors.Is(err, errLimitReached):
-		fmt.Fprintf(cmd.ErrOrStderr(), "More than %s match: raise --limit to take the rest.\n", countLetters(visited))
+		fmt.Fprintf(cmd.ErrOrStderr(), "More letters match than --limit %d lets through.\n", visited)
 		return visited, nil
 	case err != nil && ctx.Err() != nil:
 		return visited, errInterrupted

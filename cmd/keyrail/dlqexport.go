@@ -26,17 +26,17 @@ type letterExportOptions struct {
 
 func newLetterExportCommand() *cobra.Command {
 	var o letterExportOptions
-	cmd := o.command(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "export",
 		Short: "Write dead letters, with their payloads, as JSON Lines",
 		Long: `Export writes each unresolved dead letter as the record that it was: key, value
 and headers byte for byte, with its place in the source topic. The lines are those
 of 'keyrail export', so 'keyrail produce' can send them. It resolves nothing.`,
 		Example: "  keyrail dlq export -b localhost:9092 -g billing -t orders --output letters.jsonl",
-	}, o.run)
+	}
 	cmd.Flags().StringVarP(&o.output, "output", "o", "", "new `file` to write, which only you can read (default standard output)")
 	cmd.Flags().BoolVar(&o.raw, "raw", false, "write the letters as they are stored, with the headers that tell the error")
-	return cmd
+	return o.command(cmd, o.run)
 }
 
 func (o *letterExportOptions) run(cmd *cobra.Command, route admin.Route) error {

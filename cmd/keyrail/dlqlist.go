@@ -97,13 +97,15 @@ func newShowCommand() *cobra.Command {
 	var o readOptions
 	var payload bool
 	o.filter.limit = 10
-	cmd := o.command(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "show",
 		Short: "Print all that is known of some dead letters",
 		Long: `Show prints dead letters in full, 10 at most unless --limit says otherwise. Their
 values and the values of their headers appear only with --payload.`,
 		Example: "  keyrail dlq show -b localhost:9092 -g billing -t orders --partition 3 --offset 1042 --payload",
-	}, func(cmd *cobra.Command, route admin.Route) error {
+	}
+	cmd.Flags().BoolVar(&payload, "payload", false, "print the value, and the values of the headers")
+	return o.command(cmd, func(cmd *cobra.Command, route admin.Route) error {
 		_, err := o.each(cmd, route, func(l admin.Letter) error {
 			if o.json {
 				return showLetterJSON(cmd.OutOrStdout(), l, payload)
@@ -112,8 +114,6 @@ values and the values of their headers appear only with --payload.`,
 		})
 		return err
 	})
-	cmd.Flags().BoolVar(&payload, "payload", false, "print the value, and the values of the headers")
-	return cmd
 }
 
 func showLetterJSON(w io.Writer, l admin.Letter, payload bool) error {

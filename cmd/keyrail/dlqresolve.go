@@ -30,7 +30,7 @@ type resolveOptions struct {
 
 func newReplayCommand() *cobra.Command {
 	o := resolveOptions{replay: true}
-	cmd := o.command(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "replay",
 		Short: "Run dead letters again, in each key's order",
 		Long: `Replay hands the unresolved dead letters back to this group's workers, and waits
@@ -44,28 +44,28 @@ first, so that no newer record gets ahead meanwhile; replays run during a pause.
 The exit status is 1 if any letter dies again.`,
 		Example: "  keyrail dlq replay -b localhost:9092 -g billing -t orders --limit 20\n" +
 			"  keyrail dlq replay -b localhost:9092 -g billing -t orders --since 2h --rate 1000",
-	}, o.run)
+	}
 	f := cmd.Flags()
 	f.BoolVar(&o.overtaken, "allow-overtaken", false, "replay letters even after a newer record of their key")
 	f.Float64Var(&o.rate, "rate", defaultReplayRate, "most `letters` a second; 0 is no limit")
 	f.BoolVar(&o.noWait, "no-wait", false, "queue the letters without waiting for the workers, after which they cannot be stopped")
 	o.consent.addFlags(cmd)
-	return cmd
+	return o.command(cmd, o.run)
 }
 
 func newSkipCommand() *cobra.Command {
 	var o resolveOptions
-	cmd := o.command(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "skip",
 		Short: "Give up dead letters, and let their parked keys go on",
 		Long: `Skip resolves dead letters without running them, and unparks their keys. It also
 frees a parked key whose letter has expired. A skipped letter cannot be replayed,
 but 'keyrail dlq export --all' still writes it.`,
 		Example: "  keyrail dlq skip -b localhost:9092 -g billing -t orders --key order-17",
-	}, o.run)
+	}
 	cmd.Flags().BoolVar(&o.overtaken, "only-overtaken", false, "only letters that a newer record of their key has, or may have, overtaken")
 	o.consent.addFlags(cmd)
-	return cmd
+	return o.command(cmd, o.run)
 }
 
 func (o *resolveOptions) run(cmd *cobra.Command, route admin.Route) error {
