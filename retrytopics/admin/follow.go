@@ -20,8 +20,7 @@ const (
 	leastLead = 100
 )
 
-// ErrUnattended means that the group lost its members while a replay waited for them.
-var ErrUnattended = errors.New("the group has no members left")
+var errUnattended = errors.New("the group has no members left")
 
 // A follower learns what becomes of replays, from the group's commits and the
 // end of the dead-letter topic.
@@ -108,7 +107,7 @@ func (f *follower) await(ctx context.Context, done func() bool) error {
 		}
 		m, err := f.route.membership(ctx)
 		if f.attested = time.Now(); err == nil && len(m.Members) == 0 {
-			err = ErrUnattended
+			err = errUnattended
 		}
 		return false, err
 	})

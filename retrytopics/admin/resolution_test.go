@@ -209,6 +209,25 @@ func TestASecondRunStopsTheFirst(t *testing.T) {
 	expectLines(t, h.commands(), "replay a0 payload 1 declined", "replay a1 payload 1 declined", "replay a2 payload 1 declined")
 }
 
+func TestARunThatWasKilledResolvesNothing(t *testing.T) {
+	h := newHistory(t, "a")
+	letter := h.kill(0)
+	res := h.expectPlan(h.PlanReplay, admin.Selection{}, "a0 |")
+
+	killed, err := kgo.NewClient(append(h.writer.Opts(), kgo.TransactionalID("billing.keyrail.dlq.orders"), kgo.TransactionTimeout(10*time.Minute))...)
+	must(t, err)
+	t.Cleanup(killed.Close)
+	must(t, killed.BeginTransaction())
+	h.writer = killed
+	command := copyOf(0)
+	command.Command = retrytopics.Replay
+	h.write(h.Names.Control(), "a", command)
+	h.receipt(retrytopics.Replay, letter)
+
+	h.resolve(res, admin.Tally{Queued: 1})
+	expectLines(t, h.commands(), "replay a0 payload 1 declined")
+}
+
 func TestCommandAndReceiptAreWrittenTogether(t *testing.T) {
 	h := newHistory(t, "a")
 	h.kill(0)
