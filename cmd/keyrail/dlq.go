@@ -45,7 +45,7 @@ func (o *dlqOptions) command(cmd *cobra.Command, run func(*cobra.Command, admin.
 		return o.onRoute(func(route admin.Route) error { return run(cmd, route) })
 	}
 	o.filter.addFlags(cmd)
-	o.target.addFlags(cmd) // last, so that help does not start with the many flags for connecting
+	o.addFlags(cmd) // last, so that help does not start with the many flags for connecting
 	return cmd
 }
 
