@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/compose-spec/compose-go/v2/schema"
 	"sigs.k8s.io/yaml"
@@ -28,15 +27,11 @@ func composeServices(t *testing.T) map[string]composeService {
 	text := []byte(readFile(t, filepath.Join(composeDir, "compose.yaml")))
 	var document map[string]any
 	decodeStrictly(t, text, &document)
-	if err := schema.Validate(document); err != nil {
-		t.Fatal(err)
-	}
+	check(t, schema.Validate(document))
 	var file struct {
 		Services map[string]composeService `json:"services"`
 	}
-	if err := yaml.Unmarshal(text, &file); err != nil {
-		t.Fatal(err)
-	}
+	check(t, yaml.Unmarshal(text, &file))
 	return file.Services
 }
 
@@ -74,7 +69,7 @@ func TestComposeServicesRun(t *testing.T) {
 	t.Parallel()
 	services := composeServices(t)
 	c := services["keyrail"].container(t)
-	c.expectGrace(t, must(time.ParseDuration(services["keyrail"].Grace)))
+	c.expectGrace(t, services["keyrail"].Grace)
 	topic, webhook := c.settings(t).Routes[0].Topic, c.webhook(t)
 	if !slices.Contains(services["create-topic"].Command, "--topic="+topic) {
 		t.Errorf("create-topic does not create %s", topic)

@@ -54,13 +54,19 @@ func (c container) settings(t *testing.T) settings {
 }
 
 func (c container) webhook(t *testing.T) *url.URL {
-	return must(url.Parse(c.settings(t).Routes[0].Webhook))
+	webhook, err := url.Parse(c.settings(t).Routes[0].Webhook)
+	check(t, err)
+	return webhook
 }
 
 // expectGrace checks the margin that the manual asks for.
-func (c container) expectGrace(t *testing.T, grace time.Duration) {
+func (c container) expectGrace(t *testing.T, gracePeriod string) {
 	t.Helper()
-	if drain := must(time.ParseDuration(c.settings(t).DrainTimeout)); grace < drain+15*time.Second {
+	grace, err := time.ParseDuration(gracePeriod)
+	check(t, err)
+	drain, err := time.ParseDuration(c.settings(t).DrainTimeout)
+	check(t, err)
+	if grace < drain+15*time.Second {
 		t.Errorf("the grace period is %v, want 15s more than the drain-timeout of %v", grace, drain)
 	}
 }

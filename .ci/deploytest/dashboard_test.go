@@ -3,7 +3,6 @@ package deploytest
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -27,10 +26,7 @@ func (d *dashboard) variables(t *testing.T, p prometheus) *strings.Replacer {
 		if v.Type != "query" {
 			continue
 		}
-		call := regexp.MustCompile(`^label_values\((.*), (\w+)\)$`).FindStringSubmatch(v.Query)
-		if call == nil {
-			t.Fatalf("$%s: cannot read %s", v.Name, v.Query)
-		}
+		call := find(t, v.Query, `^label_values\((.*), (\w+)\)$`)
 		var choices []string
 		for _, s := range p.query(t, strings.NewReplacer(values...).Replace(call[1])) {
 			choices = append(choices, s.Labels[call[2]])

@@ -3,6 +3,8 @@ package deploytest
 import (
 	"debug/buildinfo"
 	"fmt"
+	"io/fs"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -64,7 +66,7 @@ func TestArchive(t *testing.T) {
 		return filepath.Join(dir, "dist")
 	}
 	dir, name := dist(), fmt.Sprintf("keyrail_%s_%s_%s", tag, runtime.GOOS, runtime.GOARCH)
-	if got, want := strings.Fields(run(t, dir, "ls")), []string{"SHA256SUMS", name + ".tar.gz"}; len(got) != 2 || !slices.Contains(got, want[1]) {
+	if got, want := must(fs.Glob(os.DirFS(dir), "*")), []string{"SHA256SUMS", name + ".tar.gz"}; !slices.Equal(got, want) {
 		t.Fatalf("dist has %q, want %q", got, want)
 	}
 	run(t, dir, "shasum", "--check", "--strict", "SHA256SUMS")
@@ -109,7 +111,7 @@ func TestFreshModuleImportsWorker(t *testing.T) {
 
 	broker := startBroker(t, keyrail, "orders")
 	records := []*kgo.Record{{Topic: "orders", Key: []byte("k"), Value: []byte("first")}, {Topic: "orders", Key: []byte("k"), Value: []byte("second")}}
-	must(connect(t, broker).ProduceSync(t.Context(), records...).First())
+	check(t, connect(t, broker).ProduceSync(t.Context(), records...).FirstErr())
 	program := start(t, nil, filepath.Join(dir, "billing"), broker)
 	program.await(t, `(?s)handled first\n.*handled second\n`)
 	program.stop(t)
@@ -120,17 +122,9 @@ func TestFreshModuleImportsWorker(t *testing.T) {
 func TestDockerfileBuildsItsEntrypoint(t *testing.T) {
 	t.Parallel()
 	dir, dockerfile := clone(t, snapshot(t)), readFile(t, inRepo("deploy/Dockerfile"))
-	find := func(text, pattern string) []string {
-		t.Helper()
-		match := regexp.MustCompile(`(?m)` + pattern).FindStringSubmatch(text)
-		if match == nil {
-			t.Fatalf("nothing matches %s in:\n%s", pattern, text)
-		}
-		return match
-	}
-	goRelease := find(readFile(t, inRepo("go.mod")), `^go (\d+\.\d+)`)[1]
-	find(dockerfile, `^FROM .*golang:`+regexp.QuoteMeta(goRelease)+` AS build$`)
-	find(dockerfile, `^USER [1-9]\d*:[1-9]\d*$`)
+	goRelease := find(t, readFile(t, inRepo("go.mod")), `^go (\d+\.\d+)`)[1]
+	find(t, dockerfile, `^FROM .*golang:`+regexp.QuoteMeta(goRelease)+` AS build$`)
+	find(t, dockerfile, `^USER [1-9]\d*:[1-9]\d*$`)
 
 	ignored := strings.Fields(readFile(t, inRepo("deploy/Dockerfile.dockerignore")))
 	for _, pattern := range ignored {
@@ -139,7 +133,7 @@ func TestDockerfileBuildsItsEntrypoint(t *testing.T) {
 	for _, step := range regexp.MustCompile(`(?m)^RUN (.*)`).FindAllStringSubmatch(dockerfile, -1) {
 		run(t, dir, "env", "TARGETOS="+runtime.GOOS, "TARGETARCH="+runtime.GOARCH, "VERSION="+tag, "sh", "-c", step[1])
 	}
-	copied := find(dockerfile, `^COPY --from=build `+find(dockerfile, `^WORKDIR (.*)`)[1]+`/(\S+) (\S+/)$`)
-	find(dockerfile, `^ENTRYPOINT \["`+copied[2]+copied[1]+`"\]$`)
+	copied := find(t, dockerfile, `^COPY --from=build `+find(t, dockerfile, `^WORKDIR (.*)`)[1]+`/(\S+) (\S+/)$`)
+	find(t, dockerfile, `^ENTRYPOINT \["`+copied[2]+copied[1]+`"\]$`)
 	expectVersion(t, filepath.Join(dir, copied[1]))
 }

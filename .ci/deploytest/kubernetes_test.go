@@ -1,14 +1,13 @@
 package deploytest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/pod-security-admission/api"
@@ -90,7 +89,8 @@ func TestObjectsAgree(t *testing.T) {
 		if n := m.budget.Spec.MaxUnavailable; n == nil || n.IntValue() < 1 {
 			t.Errorf("a maxUnavailable of %v would block a node's drain", n)
 		}
-		m.container(t, c).expectGrace(t, time.Duration(*pod.Spec.TerminationGracePeriodSeconds)*time.Second)
+		grace := cmp.Or(pod.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
+		m.container(t, c).expectGrace(t, fmt.Sprint(*grace, "s"))
 
 		if m.scaler.Name != "" {
 			expectScaler(t, m)
@@ -149,12 +149,15 @@ func TestPodsRun(t *testing.T) {
 		worker := workerContainer.startWorker(t, broker, service.address, fmt.Sprint(c.Ports[0].ContainerPort))
 
 		base := "http://" + listenAddress(t, worker)
-		must(get(base + c.LivenessProbe.HTTPGet.Path))
+		_, err := get(base + c.LivenessProbe.HTTPGet.Path)
+		check(t, err)
 		eventually(t, func() error {
 			_, err := get(base + c.ReadinessProbe.HTTPGet.Path)
 			return err
 		})
-		metric := regexp.MustCompile(`\ngo_gc_gomemlimit_bytes (\S+)`).FindStringSubmatch(must(get(base + "/metrics")))
+		metrics, err := get(base + "/metrics")
+		check(t, err)
+		metric := find(t, metrics, `^go_gc_gomemlimit_bytes (\S+)`)
 		known, limit := must(strconv.ParseFloat(metric[1], 64)), c.Resources.Limits.Memory().AsApproximateFloat64()
 		if known < 0.75*limit || known > 0.95*limit {
 			t.Errorf("Go knows of a limit of %.0f bytes, want a little under the container's %.0f", known, limit)

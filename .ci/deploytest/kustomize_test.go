@@ -54,9 +54,7 @@ type manifests struct {
 func decodeStrictly(t *testing.T, text []byte, into any) {
 	t.Helper()
 	data, err := yaml.YAMLToJSONStrict(text)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	strict, err := json.UnmarshalStrict(data, into)
 	if err := errors.Join(append(strict, err)...); err != nil {
 		t.Fatalf("decode %T: %v", into, err)
@@ -67,9 +65,7 @@ func decodeStrictly(t *testing.T, text []byte, into any) {
 func kustomize(t *testing.T, dir string) *manifests {
 	t.Helper()
 	built, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), dir)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	m := &manifests{configMaps: map[string]*corev1.ConfigMap{}}
 	for _, r := range built.Resources() {
 		configMap := new(corev1.ConfigMap)
@@ -97,9 +93,7 @@ func kustomize(t *testing.T, dir string) *manifests {
 func eachKustomization(t *testing.T, test func(*testing.T, *manifests)) {
 	root := inRepo("deploy/kubernetes")
 	own := t.TempDir()
-	if err := os.CopyFS(filepath.Join(own, "keyrail/deploy/kubernetes"), os.DirFS(root)); err != nil {
-		t.Fatal(err)
-	}
+	check(t, os.CopyFS(filepath.Join(own, "keyrail/deploy/kubernetes"), os.DirFS(root)))
 	own = filepath.Join(own, "manual")
 	writeFile(t, own, "kustomization.yaml", codeBlock(t, "docs/deployment.md", "namePrefix"))
 	writeFile(t, own, "keyrail.yaml", readFile(t, filepath.Join(root, "base/keyrail.yaml")))

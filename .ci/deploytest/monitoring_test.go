@@ -58,9 +58,7 @@ func produce(t *testing.T, client *kgo.Client, topic string, n int, age time.Dur
 	for i := range records {
 		records[i] = &kgo.Record{Topic: topic, Key: fmt.Append(nil, i), Value: []byte("{}"), Timestamp: time.Now().Add(-age)}
 	}
-	if err := client.ProduceSync(t.Context(), records...).FirstErr(); err != nil {
-		t.Fatal(err)
-	}
+	check(t, client.ProduceSync(t.Context(), records...).FirstErr())
 }
 
 // expire deletes the first record of "payments", which group is about to read.
@@ -70,12 +68,8 @@ func expire(t *testing.T, client *kgo.Client, group string) {
 		return offsets
 	}
 	admin := kadm.NewClient(client)
-	if err := admin.CommitAllOffsets(t.Context(), group, at(0)); err != nil {
-		t.Fatal(err)
-	}
-	if err := must(admin.DeleteRecords(t.Context(), at(1))).Error(); err != nil {
-		t.Fatal(err)
-	}
+	check(t, admin.CommitAllOffsets(t.Context(), group, at(0)))
+	check(t, must(admin.DeleteRecords(t.Context(), at(1))).Error())
 }
 
 // startTroubles returns a Prometheus that scrapes a worker in each trouble.

@@ -18,6 +18,8 @@ import (
 // stuckAfter turns a hang into a failure.
 const stuckAfter = 2 * time.Minute
 
+// must is for errors that no shipped file can cause: a panic would leave the
+// processes of other tests running.
 func must[T any](v T, err error) T {
 	if err != nil {
 		panic(err)
@@ -30,12 +32,17 @@ func inRepo(elem ...string) string {
 	return filepath.Join(append([]string{must(filepath.Abs("../.."))}, elem...)...)
 }
 
-func readFile(t *testing.T, path string) string {
+func check(t *testing.T, err error) {
 	t.Helper()
-	data, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+func readFile(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	check(t, err)
 	return string(data)
 }
 
@@ -43,9 +50,7 @@ func readFile(t *testing.T, path string) string {
 func writeFile(t *testing.T, dir, name, text string) string {
 	t.Helper()
 	path := filepath.Join(dir, name)
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644)); err != nil {
-		t.Fatal(err)
-	}
+	check(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644)))
 	return path
 }
 
@@ -62,11 +67,11 @@ func run(t *testing.T, dir, name string, args ...string) string {
 	return string(out)
 }
 
-// eventually polls another process's state until check passes.
-func eventually(t *testing.T, check func() error) {
+// eventually polls another process's state until condition passes.
+func eventually(t *testing.T, condition func() error) {
 	t.Helper()
 	for deadline := time.Now().Add(stuckAfter); ; time.Sleep(50 * time.Millisecond) {
-		err := check()
+		err := condition()
 		if err == nil {
 			return
 		}
@@ -90,6 +95,16 @@ func get(url string) (string, error) {
 	return string(body), err
 }
 
+// find returns the first match of pattern and its groups. ^ and $ match at lines.
+func find(t *testing.T, text, pattern string) []string {
+	t.Helper()
+	match := regexp.MustCompile(`(?m)` + pattern).FindStringSubmatch(text)
+	if match == nil {
+		t.Fatalf("nothing matches %s in:\n%s", pattern, text)
+	}
+	return match
+}
+
 // A process runs until it is stopped or its test ends.
 type process struct {
 	cmd    *exec.Cmd
@@ -106,9 +121,7 @@ func start(t *testing.T, env []string, name string, args ...string) *process {
 	p := &process{cmd: exec.CommandContext(t.Context(), name, args...), log: log.Name(), exited: make(chan struct{})}
 	p.cmd.Env = append([]string{"PATH=" + os.Getenv("PATH")}, env...)
 	p.cmd.Stdout, p.cmd.Stderr = log, log
-	if err := p.cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
+	check(t, p.cmd.Start())
 	go func() {
 		defer close(p.exited)
 		_ = p.cmd.Wait() // ProcessState has the result
@@ -168,8 +181,6 @@ func (p *process) succeeds(t *testing.T) string {
 // stop ends the process as a container engine does, and returns its output.
 func (p *process) stop(t *testing.T) string {
 	t.Helper()
-	if err := p.cmd.Process.Signal(syscall.SIGTERM); err != nil {
-		t.Fatal(err)
-	}
+	check(t, p.cmd.Process.Signal(syscall.SIGTERM))
 	return p.succeeds(t)
 }
