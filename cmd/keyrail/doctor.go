@@ -112,7 +112,7 @@ func (o *doctorOptions) examine(ctx context.Context, routes []routeNeeds) (check
 		c.add(admin.Problem, "connection", err.Error())
 	} else {
 		defer client.Close()
-		c.add(admin.Fine, "connection", o.connection.summary())
+		c.add(admin.Fine, "connection", o.summary())
 		o.examineBrokers(ctx, client, &c)
 	}
 	// With a broker out of reach, each further check could only time out.

@@ -63,6 +63,7 @@ func TestDoctorReportsEveryFault(t *testing.T) {
 		expectFinding(t, c, admin.Problem, subject, text)
 	}
 	expectFinding(t, c, admin.Warning, "orders.hold", "set it to 16842752")
+	expectFinding(t, c, admin.Warning, "typo.hold", "no telling")
 }
 
 func TestDoctorTriesTheAdvertisedAddress(t *testing.T) {

@@ -197,6 +197,9 @@ func (d *doctor) examineSide(ctx context.Context, name string) SideTopic {
 	for _, fault := range side.Faults {
 		c.fail(fault)
 	}
+	if side.State == TopicMissing && side.Partitions == 0 {
+		c.add(Warning, "missing; without the source, there is no telling whether a worker could create it")
+	}
 	exists := slices.Contains([]TopicState{TopicExists, TopicTooSmall}, side.State)
 	if exists && d.sawCommits && permits(authorized(side.reported), opRead) {
 		c.fail(d.checkContents(ctx, name))

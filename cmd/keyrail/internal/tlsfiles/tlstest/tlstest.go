@@ -28,18 +28,18 @@ func NewCA(t testing.TB) Identity {
 	})
 }
 
-// Issue returns an identity for name: a user, a host or an IP address.
-func (ca Identity) Issue(t testing.TB, name string) Identity {
-	return ca.IssueUntil(t, name, time.Now().Add(time.Hour))
+// Issue signs an identity for name: a user, a host or an IP address.
+func (id Identity) Issue(t testing.TB, name string) Identity {
+	return id.IssueUntil(t, name, time.Now().Add(time.Hour))
 }
 
 // IssueUntil is [Identity.Issue] with a chosen end.
-func (ca Identity) IssueUntil(t testing.TB, name string, end time.Time) Identity {
+func (id Identity) IssueUntil(t testing.TB, name string, end time.Time) Identity {
 	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotAfter: end, DNSNames: []string{name}}
 	if ip := net.ParseIP(name); ip != nil {
 		template.DNSNames, template.IPAddresses = nil, []net.IP{ip}
 	}
-	return sign(t, &ca.Pair, template)
+	return sign(t, &id.Pair, template)
 }
 
 // Server returns the settings of a server with this identity. It demands a
