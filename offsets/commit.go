@@ -33,6 +33,7 @@ const (
 	flagReplaying  = 1 << 3
 	flagPaused     = 1 << 4
 	flagStill      = 1 << 5
+	flagDraining   = 1 << 6
 )
 
 var (
@@ -65,12 +66,14 @@ type Commit struct {
 	// Paused says that an operator has paused the partition, and Still that its
 	// calls have ended since, apart from replays.
 	Paused, Still bool
+	// Draining says that an operator has stopped the reading of the source.
+	Draining bool
 }
 
 // Metadata returns the text to commit with c.Offset().
 func (c Commit) Metadata() string {
 	var flags byte
-	for bit, set := range [...]bool{c.Holding, len(c.Holes) > 0, c.Timing, c.Replaying, c.Paused, c.Still} {
+	for bit, set := range [...]bool{c.Holding, len(c.Holes) > 0, c.Timing, c.Replaying, c.Paused, c.Still, c.Draining} {
 		if set {
 			flags |= 1 << bit
 		}
@@ -133,6 +136,7 @@ func decode(b []byte) (c Commit, ok bool) {
 
 	c.Holding, c.Timing = flags&flagHolding != 0, flags&flagTiming != 0
 	c.Replaying, c.Paused, c.Still = flags&flagReplaying != 0, flags&flagPaused != 0, flags&flagStill != 0
+	c.Draining = flags&flagDraining != 0
 	c.Checkpoint = read(math.MaxUint64)
 	offset := int64(read(math.MaxInt64))
 	c.Next = offset + int64(read(uint64(math.MaxInt64-offset)))

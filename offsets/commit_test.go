@@ -18,9 +18,10 @@ import (
 // Groups in the field hold commits like the files in testdata/v1, so those
 // never change: a new format gets a folder of its own.
 var version1 = map[string]offsets.Commit{
-	"idle":   {Progress: offsets.Progress{Next: 42}, Checkpoint: 1},
-	"timers": {Progress: offsets.Progress{Next: 42}, Checkpoint: 1, Timing: true},
-	"paused": {Progress: offsets.Progress{Next: 42}, Checkpoint: 1, Replaying: true, Paused: true, Still: true},
+	"idle":     {Progress: offsets.Progress{Next: 42}, Checkpoint: 1},
+	"timers":   {Progress: offsets.Progress{Next: 42}, Checkpoint: 1, Timing: true},
+	"paused":   {Progress: offsets.Progress{Next: 42}, Checkpoint: 1, Replaying: true, Paused: true, Still: true},
+	"draining": {Progress: offsets.Progress{Next: 42}, Checkpoint: 1, Draining: true},
 	"pending": {
 		Progress:   offsets.Progress{Next: 5_000_000_900, Holes: []int64{5_000_000_000, 5_000_000_001, 5_000_000_700}},
 		Checkpoint: 12345,

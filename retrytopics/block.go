@@ -109,6 +109,7 @@ const (
 	Replay   Command = "replay"    // run this dead letter again, ahead of its key's pending records
 	Skip     Command = "skip"      // give up this dead letter, and let its key go on
 	Pause    Command = "pause"     // run nothing but replays
+	Drain    Command = "drain"     // read no more of the source, but finish what is pending
 	Resume   Command = "resume"    // go on, once the replays before this command have been taken up
 	RetryNow Command = "retry-now" // make the retries that are waiting come due
 )

@@ -96,7 +96,7 @@ func (p *parser) time(key string) time.Time {
 func (p *parser) command() Block {
 	b := Block{Command: Command(p.value(headerCommand))}
 	switch {
-	case b.Command == Pause || b.Command == Resume || b.Command == RetryNow:
+	case b.Command == Pause || b.Command == Drain || b.Command == Resume || b.Command == RetryNow:
 	case b.Command != Replay && b.Command != Skip:
 		p.fail(headerCommand)
 	case p.has(headerResolved):

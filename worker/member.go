@@ -178,6 +178,7 @@ func (m *member) leave() {
 	if err := m.group.Leave(ctx); err != nil {
 		m.cfg.Logger.Warn("cannot leave the group; its partitions move after the session timeout", "error", err)
 	}
+	m.checkpointer.Purge(ctx)
 	m.cluster.Close()
 	m.group.Close()
 }

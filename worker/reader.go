@@ -2,6 +2,7 @@ package worker
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -92,13 +93,16 @@ func (t *tenure) read() {
 
 func (t *tenure) readFailed(log core.Log, err error) {
 	outside, isOutside := errors.AsType[*kafka.OutOfRangeError](err)
+	batch, isBatch := errors.AsType[*kafka.BatchError](err)
 	switch {
 	case isOutside && log == core.Source && outside.Offset < outside.Start:
 		t.state.Expired(outside.Start)
 	case isOutside:
 		t.rebuild(err) // recovery tells what has been lost
-	case errors.As(err, new(*kafka.BatchError)):
-		t.state.Halt(err)
+	case isBatch && log == core.Source:
+		t.state.Halt(fmt.Errorf("%w, or stop the group and give the batch up with keyrail seek --to %d", err, batch.Next))
+	case isBatch:
+		t.state.Halt(fmt.Errorf("%w, or delete that topic's records below offset %d", err, batch.Next))
 	default:
 		t.unreadable = err
 	}

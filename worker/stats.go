@@ -54,7 +54,7 @@ type PartitionStats struct {
 	Recovering bool
 	// Halted is the cause and the cure if the partition has halted.
 	Halted string
-	// Paused says that an operator has paused the partition for the whole group.
+	// Paused says that an operator has paused or is draining the partition, for the whole group.
 	Paused bool
 	// Committed is the source offset of this worker's last checkpoint, or -1.
 	Committed int64

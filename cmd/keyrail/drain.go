@@ -36,7 +36,7 @@ stopped, and a consumer that reads only the source can take over.
 
 Traffic may go on. If drain fails or is interrupted, it resumes what it paused.
 When the group has no members it only checks, and asks nothing.`,
-		Example: "  keyrail drain --brokers localhost:9092 --group billing --topic orders --timeout 15m",
+		Example: "  keyrail drain --brokers localhost:9092 --group billing --topic orders --timeout 1h",
 		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return o.onRoute(func(route admin.Route) error { return o.run(cmd, route) })
@@ -44,7 +44,7 @@ When the group has no members it only checks, and asks nothing.`,
 	}
 	o.target.addFlags(cmd)
 	o.consent.addFlags(cmd)
-	addTimeoutFlag(cmd, &o.timeout, 10*time.Minute, "`time` after which to give up")
+	addTimeoutFlag(cmd, &o.timeout, 15*time.Minute, "`time` after which to give up")
 	return cmd
 }
 
@@ -81,7 +81,7 @@ func (o *drainOptions) run(cmd *cobra.Command, route admin.Route) error {
 	}
 	if drained.Unpurged != nil {
 		say(stderr, "keyrail: warning: cannot purge the side topics, whose finished records would run again if keyrail came back after "+
-			"offsets.retention.minutes; give the workers a minute to purge them or, if they may not, delete those topics after the hand-over: %v", drained.Unpurged)
+			"offsets.retention.minutes; the workers purge them as they stop or, if they may not either, delete those topics after the hand-over: %v", drained.Unpurged)
 	}
 	return failed(o.report(stdout, drained.Status, true))
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -43,7 +44,7 @@ func TestDrainWaitsForTheReplayOfAParkedKey(t *testing.T) {
 	r.expectHandled("a:dead", "a:next")
 }
 
-func TestDrainResumesAPartitionInWhichARecordFailedDuringThePause(t *testing.T) {
+func TestDrainFinishesARecordThatFailedDuringThePauseAndReadsNoFurther(t *testing.T) {
 	r := newLiveRoute(t, worker.Route{Concurrency: 2})
 	r.blockFirst(func(record *worker.Record) bool { return string(record.Value) == "fail" })
 	r.send(0, "a:fail", "a:next")
@@ -54,12 +55,13 @@ func TestDrainResumesAPartitionInWhichARecordFailedDuringThePause(t *testing.T) 
 	r.awaitStatus("the pause", func(s statusJSON) bool { return s.Partitions[0].Paused })
 	close(r.unblock)
 	r.awaitStatus("partition 0 to go on", func(s statusJSON) bool {
-		return s.Total.WaitingKeys == 1 && !s.Partitions[0].Paused && s.Partitions[1].Still
+		return s.Total.WaitingKeys == 1 && s.Partitions[0].Draining && s.Partitions[1].Still
 	})
+	r.send(0, "b:late")
 	r.mended.Store(true)
 	r.run("retry-now", "--yes")
 	drain.expectExit(t, 0)
-	if s := r.status(); s.Total.WaitingKeys != 0 || !s.Partitions[0].Still || r.seen()[0] != "a:fail" {
+	if s := r.status(); s.Total.WaitingKeys != 0 || !s.Partitions[0].Still || r.seen()[0] != "a:fail" || slices.Contains(r.seen(), "b:late") {
 		t.Errorf("handled %q, status %+v", r.seen(), s)
 	}
 }

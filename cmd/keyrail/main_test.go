@@ -97,7 +97,7 @@ func TestBinary(t *testing.T) {
 	t.Run("the linker sets the version", func(t *testing.T) {
 		c, _ := keyrail.start(t, "--version")
 		c.expectExit(t, 0)
-		expectText(t, c.stdout.String(), "keyrail v1.2.3\n")
+		expectText(t, c.stdout.String(), "keyrail version v1.2.3\n")
 	})
 	t.Run("a bad flag exits 2", func(t *testing.T) {
 		c, _ := keyrail.start(t, "run", "--retry", "soon")

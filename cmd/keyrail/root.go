@@ -58,7 +58,6 @@ Start with 'keyrail demo', which needs no broker.`,
 	root.AddCommand(newDLQCommand())
 	root.SetFlagErrorFunc(hideFlagSecret)
 	splitHelp(root)
-	root.SetVersionTemplate("keyrail {{.Version}}\n")
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	eachCommand(root, addConfiguration)
 	eachCommand(root, addCompletion)

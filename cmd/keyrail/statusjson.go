@@ -38,6 +38,7 @@ type stateJSON struct {
 	Owner     string `json:"owner"`
 	Paused    bool   `json:"paused"`
 	Still     bool   `json:"still"`
+	Draining  bool   `json:"draining"`
 	Halted    string `json:"halted"`
 	Outage    bool   `json:"outage"`
 	FuseBlown bool   `json:"fuse_blown"`
@@ -79,7 +80,7 @@ func (t *target) newStatusJSON(s admin.Status) statusJSON {
 
 func newStateJSON(p admin.PartitionState) stateJSON {
 	return stateJSON{
-		Partition: p.Partition, Owner: p.Owner, Paused: p.Paused, Still: p.Still,
+		Partition: p.Partition, Owner: p.Owner, Paused: p.Paused, Still: p.Still, Draining: p.Draining,
 		Halted: p.Note.Halted, Outage: p.Note.Outage, FuseBlown: p.Note.FuseBlown,
 		Committed: p.Committed, End: p.End, Ahead: p.Ahead,
 	}

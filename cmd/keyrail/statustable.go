@@ -118,7 +118,7 @@ func showState(p admin.PartitionState) string {
 		name  string
 		holds bool
 	}{
-		{"halted", p.Note.Halted != ""}, {"unowned", p.Owner == ""}, {"paused", p.Still}, {"pausing", p.Paused && !p.Still},
+		{"halted", p.Note.Halted != ""}, {"unowned", p.Owner == ""}, {"draining", p.Draining}, {"paused", p.Still}, {"pausing", p.Paused && !p.Still},
 		{"fuse blown", p.Note.FuseBlown}, {"outage", p.Note.Outage},
 	} {
 		if state.holds {
@@ -171,6 +171,9 @@ func (t *target) troubles(s admin.Survey, p admin.PartitionState) (troubles []st
 	}
 	if p.Paused {
 		troubles = append(troubles, "paused by an operator, so only replays run; to go on: "+t.suggest("resume"))
+	}
+	if p.Draining {
+		troubles = append(troubles, "being drained, so its source is not read; to go on: "+t.suggest("resume"))
 	}
 	return troubles
 }

@@ -30,15 +30,15 @@ type drain struct {
 	Route
 	deadline time.Time      // zero for none
 	began    Commits        // at its first look
-	paused   map[int32]bool // by this drain
+	paused   map[int32]bool // or stopped from reading, by this drain
 }
 
 // Drain makes the route safe to hand to a consumer that reads only the source:
 // nothing is pending in its side topics, and nothing can be added to them.
 //
 // It lets the workers run until the work that was pending at its start is
-// finished. It then pauses each partition as it is found empty, and resumes it if
-// a record failed before the pause took hold. On success every partition is
+// finished. It then stops each partition's reading of the source, so that no more
+// can fail, and pauses it once it is empty. On success every partition is
 // paused and has no call running, and the finished records have been purged. With
 // no members or no side topics it only checks.
 //
@@ -122,8 +122,9 @@ func (d *drain) step(ctx context.Context, s Status) (done bool, err error) {
 	for i, p := range s.Partitions {
 		b := s.Backlogs[i]
 		switch pausing := isPausing(p, b); {
-		case b.busy() && pausing && d.paused[p.Partition]:
-			commands[retrytopics.Resume] = append(commands[retrytopics.Resume], p.Partition)
+		case b.busy() && (pausing && d.paused[p.Partition] || !pausing && !patient && !isDraining(p, b)):
+			commands[retrytopics.Drain] = append(commands[retrytopics.Drain], p.Partition)
+			d.paused[p.Partition] = true
 		case !b.busy() && !pausing && !patient:
 			commands[retrytopics.Pause] = append(commands[retrytopics.Pause], p.Partition)
 			d.paused[p.Partition] = true
@@ -135,15 +136,16 @@ func (d *drain) step(ctx context.Context, s Status) (done bool, err error) {
 			return false, err
 		}
 	}
-	for _, partition := range commands[retrytopics.Resume] {
-		delete(d.paused, partition)
-	}
 	return done, nil
 }
 
 // isPausing reports whether a partition is paused once its commands are obeyed.
 func isPausing(p PartitionState, b Backlog) bool {
-	return b.Queued == retrytopics.Pause || p.Paused && b.Queued != retrytopics.Resume
+	return b.Queued == retrytopics.Pause || p.Paused && b.Queued == ""
+}
+
+func isDraining(p PartitionState, b Backlog) bool {
+	return b.Queued == retrytopics.Drain || p.Draining && b.Queued == ""
 }
 
 // busy reports whether the side topics have work. The commit is asked too, since

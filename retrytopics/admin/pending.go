@@ -68,7 +68,10 @@ func (r Route) Pending(ctx context.Context, commits Commits, partitions []int32,
 			add(topic, InTimer, delay)
 		}
 	}
-	add(r.Names.Hold(), InHold, 0)
+	// A route without a hold topic has no right to its name.
+	if commits[r.Names.Hold()] != nil || slices.ContainsFunc(slices.Collect(maps.Values(commits[r.Names.Source])), func(c Position) bool { return c.Holding }) {
+		add(r.Names.Hold(), InHold, 0)
+	}
 	listed, err := scan.Logs(ctx, r.Client, topics...)
 	if err != nil {
 		return nil, err

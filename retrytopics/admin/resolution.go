@@ -146,7 +146,7 @@ func (r Route) weighWork(ctx context.Context, v *evidence, res *Resolution) erro
 		switch p.Command {
 		case "":
 			v.pending[idOf(p.Origin)] = true
-		case retrytopics.Pause, retrytopics.Resume:
+		case retrytopics.Pause, retrytopics.Drain, retrytopics.Resume:
 			v.paused[p.Record.Partition] = p.Command == retrytopics.Pause
 		case retrytopics.Replay:
 			res.Earlier++

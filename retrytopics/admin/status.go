@@ -34,7 +34,7 @@ type Backlog struct {
 	Held, Scheduled         int
 	Replays                 int // with skips, until they are finished
 	DeadLetters             int // unresolved
-	// Queued is the last pause or resume that the owner has yet to take up.
+	// Queued is the last pause, drain or resume that the owner has yet to take up.
 	Queued retrytopics.Command
 
 	// Oldest is the earliest timestamp among the unfinished records, those of the
@@ -143,7 +143,7 @@ func (b *Backlog) add(p Pending, now time.Time) {
 		b.LastScheduled = latest(b.LastScheduled, time.UnixMilli(p.Origin.Due))
 	case p.Place == InHold:
 		b.Held++
-	case p.Command == retrytopics.Pause || p.Command == retrytopics.Resume:
+	case p.Command == retrytopics.Pause || p.Command == retrytopics.Drain || p.Command == retrytopics.Resume:
 		b.Queued = p.Command
 		return
 	case p.Command == retrytopics.RetryNow:

@@ -48,6 +48,8 @@ type PartitionState struct {
 	// Paused says that an operator has paused it, and Still that its calls have
 	// ended since, apart from replays.
 	Paused, Still bool
+	// Draining says that it finishes what is pending, and reads no more of the source.
+	Draining bool
 }
 
 // Lag returns the offsets from the commit to the end, as Kafka's tools count them.
@@ -109,7 +111,7 @@ func (r Route) partitionState(s Survey, source scan.Span) PartitionState {
 	if !committed || c.Foreign {
 		c = s.commits[r.Names.Control()][p.Partition]
 	}
-	p.Paused, p.Still = c.Paused, c.Still
+	p.Paused, p.Still, p.Draining = c.Paused, c.Still, c.Draining
 	return p
 }
 

@@ -12,14 +12,15 @@ import (
 // control is the state of the control log, which holds an operator's commands.
 //
 // It is read twice. The lookout reads it at once, for the commands that must not
-// wait behind replays: pause and retry-now. Behind it the log is admitted in
+// wait behind replays: pause, drain and retry-now. Behind it the log is admitted in
 // order, like a tier with no delay, and that reading is the one committed.
 type control struct {
 	log    *tier // nil without a control topic; its end is the lookout's position
 	listed int64 // the log's high watermark
 
-	// The offsets after the last pause seen and the last resume admitted.
+	// The offsets after the last pause or drain seen, and the last resume admitted.
 	pausedAt, resumedAt int64
+	drains              bool // it was a drain
 	resumeSeen          bool
 	replaysEnd          int64 // the offset after the last replay that the lookout has seen
 	running             int   // replays
@@ -29,7 +30,19 @@ type control struct {
 }
 
 // Paused reports whether an operator has stopped all calls but replays.
-func (p *Partition) Paused() bool { return p.control.pausedAt > p.control.resumedAt }
+func (p *Partition) Paused() bool {
+	return p.control.pausedAt > p.control.resumedAt && !p.control.drains
+}
+
+func (p *Partition) draining() bool {
+	return p.control.pausedAt > p.control.resumedAt && p.control.drains
+}
+
+// sourceClosed reports whether no source record is to be admitted. A scheduled
+// record that is due has to wait for the source, and opens it.
+func (p *Partition) sourceClosed() bool {
+	return p.Paused() || p.draining() && len(p.agenda.sightings) == 0
+}
 
 // ResumeSeen reports, once, that an operator has asked the partition to go on.
 func (p *Partition) ResumeSeen() bool {
@@ -54,7 +67,10 @@ func (p *Partition) onlyReplays() bool {
 // commit, if that is a checkpoint's.
 func (p *Partition) restoreControl(s Stored, last *offsets.Commit) error {
 	c, err := s.commit()
-	paused := c.Paused || last != nil && last.Paused && err != nil
+	paused, drains := c.Paused, c.Draining
+	if err != nil && last != nil {
+		paused, drains = last.Paused, last.Draining
+	}
 	switch {
 	case last != nil && last.Replaying:
 		if c.Progress, err = p.sideProgress(Control, s, last); err != nil {
@@ -77,9 +93,9 @@ func (p *Partition) restoreControl(s Stored, last *offsets.Commit) error {
 			input: input{next: c.Offset()}, log: Control, end: c.Offset(),
 			tracker: offsets.NewTracker(c.Progress, p.cfg.MaxHoleBytes), recovered: c.Progress,
 		},
-		listed: s.End,
+		listed: s.End, drains: drains,
 	}
-	if paused {
+	if paused || drains {
 		p.control.resumedAt = -1 // any resume that is yet to be admitted outranks it
 	}
 	return nil
@@ -99,11 +115,11 @@ func (p *Partition) lookOut(run Run) {
 			p.reject(Control, r.Offset, err)
 			return
 		case err != nil: // junk is reported when its turn comes
-		case block.Command == retrytopics.Pause:
-			ctl.pausedAt = r.Offset + 1
+		case block.Command == retrytopics.Pause || block.Command == retrytopics.Drain:
+			ctl.pausedAt, ctl.drains = r.Offset+1, block.Command == retrytopics.Drain
 		case block.Command == retrytopics.Resume:
 			if ctl.resumeSeen = true; p.ReplaysWait() {
-				ctl.pausedAt = max(ctl.pausedAt, r.Offset) // a mended fuse must not let them be overtaken
+				ctl.pausedAt, ctl.drains = r.Offset, false // a mended fuse must not let them be overtaken
 			}
 		case block.Command == retrytopics.RetryNow:
 			ctl.rush, ctl.rushSent = true, r.Timestamp

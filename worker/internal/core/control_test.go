@@ -172,3 +172,19 @@ func TestPauseOutlastsAChangeOfSideTopics(t *testing.T) {
 	f.command(retrytopics.Resume, "", 0)
 	f.wantCalls("a1", "a2")
 }
+
+func TestDrainFinishesWhatIsPendingAndReadsNoFurther(t *testing.T) {
+	f := newFixture(t)
+	f.failures["a1"] = 1
+	f.produce("a1", "a2")
+	f.restart()
+	f.wantCalls("a1")
+	f.command(retrytopics.Drain, "", 0)
+	f.wantCalls()
+	f.produce("a3", "b1")
+	f.restart()
+	f.wait(time.Minute)
+	f.wantCalls("a1", "a2")
+	f.command(retrytopics.Resume, "", 0)
+	f.wantCalls("a3", "b1")
+}

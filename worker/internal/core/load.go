@@ -74,7 +74,7 @@ func (p *Partition) Load(now time.Time, sourceEnd int64) Load {
 			note(&l.Oldest, &Record{Timestamp: k.detour.parkedSince})
 		}
 	}
-	if p.Paused() {
+	if p.sourceClosed() {
 		l.Runnable, l.OldestRunnable = int64(p.ready.levels[replayLevel].len+p.control.running), time.Time{}
 	}
 	return l

@@ -62,7 +62,7 @@ func (p *Partition) Status() Status {
 		Running:       p.running,
 		WaitingKeys:   p.waitingKeys,
 		ParkedKeys:    p.hold.parked,
-		Paused:        p.Paused(),
+		Paused:        p.Paused() || p.draining(),
 		HeldRecords:   p.hold.held,
 		BufferedBytes: p.source.bytes + p.hold.bytes + p.agenda.bytes + p.outbox.bytes,
 		Recovering:    p.recovering && p.halt == nil,
@@ -128,7 +128,7 @@ func (p *Partition) Reads(buf []Read) []Read {
 	if p.halt != nil {
 		return buf
 	}
-	if !p.recovering && p.source.empty() && (!p.cfg.AtMostOnce || !p.Paused()) { // which would commit what it read
+	if !p.recovering && p.source.empty() && (!p.cfg.AtMostOnce || !p.sourceClosed()) { // which would commit what it read
 		buf = append(buf, Read{Source, p.source.next, math.MaxInt64})
 	}
 	return p.appendSideReads(buf)
@@ -266,7 +266,7 @@ func (p *Partition) Ready() bool {
 		return p.ready.levels[replayLevel].len > 0 && (p.running == 0 || !p.serial())
 	}
 	if p.serial() {
-		return p.running == 0 && (p.ready.has(AllKinds) || !p.source.empty())
+		return p.running == 0 && (p.ready.has(AllKinds) || !p.source.empty() && !p.sourceClosed())
 	}
 	return p.ready.has(AllKinds)
 }

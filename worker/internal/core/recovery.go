@@ -137,7 +137,7 @@ func (p *Partition) restoreSource(stored map[Log]Stored) (*offsets.Commit, error
 	case !p.cfg.usesTiers() && (c.Holding || len(c.Tiers) > 0):
 		return nil, errors.New("records are pending in retry topics that this route does not read; " +
 			"run it with its earlier order and side topics until no key is waiting")
-	case !p.cfg.DLQ && (c.Replaying || c.Paused):
+	case !p.cfg.DLQ && (c.Replaying || c.Paused || c.Draining):
 		return nil, errors.New("the partition is paused or has replays pending, and this route does not read the control topic; " +
 			"run it with its side topics until it has been resumed and they have run")
 	case !p.cfg.Timers && c.Timing:

@@ -85,7 +85,7 @@ func (p *Partition) passSource() {
 func (p *Partition) admitSource(now time.Time, mayStart, othersReady bool) (start *Call) {
 	s, serial := &p.source, p.serial()
 	s.stalled = false
-	for yield := false; !yield && !s.empty() && p.halt == nil; {
+	for yield := false; !yield && !s.empty() && p.halt == nil && !p.sourceClosed(); {
 		if !serial && p.ready.untried >= p.cfg.Lookahead || serial && p.cfg.Order == OrderPartition && s.calls > 0 {
 			break
 		}
@@ -157,7 +157,7 @@ func (p *Partition) admitSource(now time.Time, mayStart, othersReady bool) (star
 // caller uses it only for a moment at a time.
 func (p *Partition) Chain(c *Call) bool {
 	s, cfg := &p.source, &p.cfg
-	plain := p.serial() && !cfg.AtMostOnce && !cfg.Scheduled && cfg.Delay == 0 && p.halt == nil && !p.Paused()
+	plain := p.serial() && !cfg.AtMostOnce && !cfg.Scheduled && cfg.Delay == 0 && p.halt == nil && !p.sourceClosed()
 	if !plain || len(p.keys) > 0 || c.log != Source || c.failure != nil || c.probe || len(s.records) < 2 {
 		return false
 	}

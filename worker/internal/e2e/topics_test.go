@@ -92,3 +92,15 @@ func TestUnreachableBrokerIsReportedAtStart(t *testing.T) {
 		g.ExpectRefusal(c.Brokers[0], "refused")
 	})
 }
+
+func TestStoppingWorkerPurgesWhatItHasFinished(t *testing.T) {
+	scenario(t, func(t *testing.T, c *cluster) {
+		g := c.Group(1, worker.Route{Retry: quick})
+		g.Produce(event("a", "fail ok"), event("a", "ok"))
+		g.Start()
+		g.Finish()
+		for _, topic := range g.consumed()[1:] {
+			expectEqual(t, "records left in "+topic, len(g.Read(topic)), 0)
+		}
+	})
+}

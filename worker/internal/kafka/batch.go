@@ -97,5 +97,5 @@ func (e *BatchError) Error() string {
 	case errors.Is(e.Err, errOldFormat):
 		problem = "is in the format of Kafka before 0.11; have the producer write it again"
 	}
-	return fmt.Sprintf("the batch at offset %d of %s %s, or reset the group to offset %d", e.Offset, e.Topic, problem, e.Next)
+	return fmt.Sprintf("the batch at offset %d of %s %s", e.Offset, e.Topic, problem)
 }

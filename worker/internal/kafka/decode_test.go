@@ -118,7 +118,8 @@ func TestUnreadableBatchNamesItsOffsetsAfterTheRecordsBeforeIt(t *testing.T) {
 	old[magicAt] = 1
 	for want, spoilt := range map[string][]byte{"checksum": flipped, "before 0.11": old, "malformed": seal(kmsg.RecordBatch{FirstOffset: 1, NumRecords: 1, Records: record[:3]})} {
 		lines, _, err := decodeAll(t, append(batch(0), spoilt...), 0, 1<<20, 0)
-		if len(lines) == 0 || err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "to offset 2") {
+		spoiltBatch, isBatch := errors.AsType[*BatchError](err)
+		if len(lines) == 0 || err == nil || !strings.Contains(err.Error(), want) || !isBatch || spoiltBatch.Next != 2 {
 			t.Errorf("%s: got %d records and: %v", want, len(lines), err)
 		}
 	}

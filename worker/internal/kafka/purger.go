@@ -40,13 +40,8 @@ func (p *purger) note(s *share) {
 func (p *purger) run() {
 	c := p.cluster
 	for Sleep(c.ctx, purgeInterval) {
-		p.mu.Lock()
-		commits := p.commits
-		p.commits = map[topicPartition]core.Commit{}
-		p.mu.Unlock()
-
 		// What a failed purge leaves goes with the next commit, within the hour.
-		switch err := p.purge(c.ctx, commits); {
+		switch err := p.purge(c.ctx); {
 		case errors.Is(err, kerr.TopicAuthorizationFailed):
 			c.log.Log(slog.LevelWarn, "finished records stay in the retry and hold topics; grant Delete on them to have them purged")
 			Sleep(c.ctx, time.Hour)
@@ -56,7 +51,22 @@ func (p *purger) run() {
 	}
 }
 
-func (p *purger) purge(ctx context.Context, commits map[topicPartition]core.Commit) error {
+// Purge deletes what has been finished since the last purge. What a last worker
+// left would run again once the side topics' commits had expired.
+func (cp *Checkpointer) Purge(ctx context.Context) {
+	if cp == nil {
+		return
+	}
+	if err := cp.purger.purge(ctx); err != nil {
+		cp.group.cluster.log.Log(slog.LevelDebug, "cannot purge finished records", slog.String("error", err.Error()))
+	}
+}
+
+func (p *purger) purge(ctx context.Context) error {
+	p.mu.Lock()
+	commits := p.commits
+	p.commits = map[topicPartition]core.Commit{}
+	p.mu.Unlock()
 	if len(commits) == 0 {
 		return nil
 	}

@@ -17,7 +17,7 @@ type operator struct {
 	commands []*command
 	latest   map[int]*command         // the last that resolved a letter, by its record's index
 	retried  map[string]time.Duration // by key, the latest that a replay has been due
-	pause    *command                 // until the next resume
+	pause    *command                 // or drain, until the next resume
 	rush     *command                 // the last retry-now
 	rushedTo time.Duration            // no retry-now can reach a failure after it
 	seen     offsets.Commit           // the control log's last commit
@@ -51,7 +51,7 @@ func (op *operator) init(w *world) {
 	}
 	for range pick(w.rng, 0, 1, 3) {
 		w.after(op.delay(), func() {
-			op.pause = op.send(&command{kind: retrytopics.Pause}, core.Record{}, retrytopics.Block{})
+			op.pause = op.send(&command{kind: pick(w.rng, retrytopics.Pause, retrytopics.Pause, retrytopics.Drain)}, core.Record{}, retrytopics.Block{})
 			w.after(2*op.delay(), func() {
 				op.pause = nil
 				op.send(&command{kind: retrytopics.Resume}, core.Record{}, retrytopics.Block{})
@@ -121,7 +121,7 @@ func (op *operator) committed(commit core.Commit) {
 
 // holds reports whether a commit has shown that the pause in force is obeyed.
 func (op *operator) holds() bool {
-	return op.pause != nil && op.seen.Next > op.pause.offset && op.seen.Still
+	return op.pause != nil && op.pause.kind == retrytopics.Pause && op.seen.Next > op.pause.offset && op.seen.Still
 }
 
 // quiet reports whether the partition is known to have taken up all commands,
