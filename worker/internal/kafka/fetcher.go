@@ -147,8 +147,14 @@ func (f *fetcher) dispatch() {
 	for to, parts := range requests {
 		// A broker fills its answer in the order asked, so the longest unserved go first.
 		slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.served, b.served) })
-		backlogs := 0
+		backlogs, asked := 0, make(map[topicPartition]bool, len(parts))
 		parts = slices.DeleteFunc(parts, func(p part) bool {
+			// An answer names only its partition, so a second cursor on one waits its turn.
+			name := topicPartition{topic: p.cursor.topic, partition: p.cursor.partition}
+			if asked[name] {
+				return true
+			}
+			asked[name] = true
 			if p.cursor.behind {
 				if backlogs++; backlogs > maxBacklogs {
 					return true
