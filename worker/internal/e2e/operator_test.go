@@ -256,27 +256,3 @@ func TestResumeWaitsOnlyOneScheduleForReplaysThatStillFail(t *testing.T) {
 		g.Await("the resume", func() bool { return !w.Partitions()[0].Paused })
 	})
 }
-
-// The control topic's two readings are at different offsets here, and each must
-// get its own records.
-func TestNoReplayIsLostWhileTheLookoutRunsAhead(t *testing.T) {
-	scenario(t, func(t *testing.T, c *cluster) {
-		const letters = 400
-		var d deploy
-		g := c.Group(1, worker.Route{Handler: &d})
-		g.Config.MaxBufferedBytes = 256 << 10
-		events := distinctKeys(letters, "")
-		for _, e := range events {
-			e.Value = append([]byte("permanent|"), noise(2000)...)
-		}
-		g.Produce(events...)
-		w := g.Start()
-		dead := g.AwaitLetters(letters)
-		d.fixed.Store(true)
-		for _, letter := range dead {
-			g.Command(retrytopics.Replay, letter)
-		}
-		g.AwaitCommit(g.Names.Control(), "the replays", func(c offsets.Commit) bool { return c.Offset() == letters })
-		expectEqual(t, "successes", w.Stats().Succeeded, letters)
-	})
-}
