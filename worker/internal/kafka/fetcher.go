@@ -297,6 +297,7 @@ func (f *fetcher) diagnose(c *Cursor, offset int64, cause error, failures int) e
 		}
 	case errors.Is(cause, kerr.TopicAuthorizationFailed):
 		return fmt.Errorf("no right to read %s; grant Read on it", c.topic)
+	case errors.Is(cause, kerr.SaslAuthenticationFailed): // as while a secret is being rotated
 	case fromBroker && !code.Retriable:
 		return fmt.Errorf("the broker refuses to serve %s at offset %d; see its log: %w", c.topic, offset, cause)
 	}
