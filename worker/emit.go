@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -37,24 +36,11 @@ type Output struct {
 //
 // On a worker that traces, o gets the call's trace context, unless its headers
 // have one that is not r's.
-//
-// On a Record that a test has made, it only keeps o for [Record.Emitted].
 func (r *Record) Emit(o Output) error {
 	if r.emitted == nil {
 		r.emitted = new(emission)
 	}
 	return r.emitted.add(o)
-}
-
-// Emitted returns what has been emitted so far in this call.
-func (r *Record) Emitted() []Output {
-	e := r.emitted
-	if e == nil {
-		return nil
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return slices.Clone(e.outputs)
 }
 
 // An emission is the output of one call.

@@ -27,6 +27,17 @@ func newRegistry() *prometheus.Registry {
 	return registry
 }
 
+// notJoined stands in for the worker's metrics until end is called, so that an
+// alert can see one that never gets to run.
+func notJoined(group string) (_ prometheus.Gatherer, end func()) {
+	registry := prometheus.NewRegistry()
+	joined := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "keyrail_joined", Help: "1 while the worker is a member of its group.", ConstLabels: prometheus.Labels{"group": group},
+	})
+	registry.MustRegister(joined)
+	return registry, func() { registry.Unregister(joined) }
+}
+
 // listen serves w's metrics and probes on addr until the server is closed.
 func listen(addr string, profiles bool, w *worker.Worker, metrics prometheus.Gatherer, log *slog.Logger) (*http.Server, error) {
 	listener, err := net.Listen("tcp", addr)

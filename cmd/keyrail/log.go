@@ -23,6 +23,12 @@ func (o *logOptions) addFlags(cmd *cobra.Command) {
 func (o *logOptions) logger(w io.Writer) *slog.Logger {
 	options := &slog.HandlerOptions{Level: o.level}
 	if o.json {
+		options.ReplaceAttr = func(_ []string, a slog.Attr) slog.Attr {
+			if a.Value.Kind() == slog.KindDuration { // which would be bare nanoseconds
+				a.Value = slog.StringValue(a.Value.String())
+			}
+			return a
+		}
 		return slog.New(slog.NewJSONHandler(w, options))
 	}
 	return slog.New(slog.NewTextHandler(w, options))

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
 	"github.com/keyrail/keyrail/worker"
@@ -114,8 +115,9 @@ func (o *runOptions) run(ctx context.Context, stdout, stderr io.Writer) error {
 		return err
 	}
 
+	waiting, endWait := notJoined(cfg.Group)
 	if o.listen != "" {
-		server, err := listen(o.listen, o.pprof, w, registry, cfg.Logger)
+		server, err := listen(o.listen, o.pprof, w, prometheus.Gatherers{registry, waiting}, cfg.Logger)
 		if err != nil {
 			return failed(err)
 		}
@@ -128,10 +130,16 @@ func (o *runOptions) run(ctx context.Context, stdout, stderr io.Writer) error {
 		return err
 	}
 	routes.awaitWebhooks(ctx, cfg.Logger)
+	endWait()
 	if err := w.Run(ctx); err != nil {
 		return failed(err)
 	}
 	c := w.Stats().Counts
+	if o.log.json { // a pod's log has both streams
+		log.Info("stopped", "succeeded", c.Succeeded, "retried", c.Retried, "held", c.Held,
+			"dead_lettered", c.DeadLettered, "skipped", c.Skipped, "shed", c.Shed, "scheduled", c.Scheduled)
+		return nil
+	}
 	fmt.Fprintf(stdout, "keyrail stopped: %d succeeded, %d retried, %d held, %d dead-lettered, %d skipped, %d shed, %d scheduled\n",
 		c.Succeeded, c.Retried, c.Held, c.DeadLettered, c.Skipped, c.Shed, c.Scheduled)
 	return nil

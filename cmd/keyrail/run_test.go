@@ -54,7 +54,7 @@ func TestRunPostsInKeyOrderAndSumsUp(t *testing.T) {
 	if want := []string{"flaky1", "flaky2", "last1"}; !slices.Equal(keyA, want) {
 		t.Errorf("the key's calls were %v, want %v", keyA, want)
 	}
-	c.stdout.await(t, `^keyrail stopped: 2 succeeded, 1 retried, [01] held, 1 dead-lettered, 0 skipped, 0 shed, 0 scheduled\n$`)
+	c.stderr.await(t, `"in":"2\d\dms"(.|\n)*"stopped","succeeded":2,"retried":1,"held":[01],"dead_lettered":1,`)
 	for line := range strings.Lines(c.stderr.String()) {
 		if !json.Valid([]byte(line)) || strings.Contains(line, "PRIVATE") {
 			t.Errorf("a log line is not JSON, or has private text: %s", line)

@@ -118,6 +118,8 @@ func TestRunWaitsForTheWebhookBeforeJoining(t *testing.T) {
 	stopped.expectExit(t, 0)
 
 	base := "http://" + waiting().stderr.await(t, `address=(\S+)\n`)
+	_, metrics := get(t, base+"/metrics")
+	expectText(t, metrics, `keyrail_joined{group="billing"} 0`)
 	for path, want := range map[string]int{"/livez": http.StatusOK, "/metrics": http.StatusOK, "/readyz": http.StatusServiceUnavailable} {
 		if got, _ := get(t, base+path); got != want {
 			t.Errorf("%s answered %d while waiting, want %d", path, got, want)
