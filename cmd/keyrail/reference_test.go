@@ -94,5 +94,5 @@ func TestReferencesExampleRuns(t *testing.T) {
 	}
 	c.stop()
 	c.expectExit(t, 0)
-	expectText(t, c.stdout.String(), "4 succeeded, 0 retried, 0 held, 0 dead-lettered, 2 skipped")
+	expectText(t, c.stderr.String(), `"succeeded":4,"retried":0,"held":0,"dead_lettered":0,"skipped":2`)
 }
