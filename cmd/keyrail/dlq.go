@@ -65,7 +65,7 @@ var errLimitReached = errors.New("the limit is reached")
 // each passes visit the letters that the flags select, and returns how many.
 func (o *readOptions) each(cmd *cobra.Command, route admin.Route, visit func(admin.Letter) error) (visited int, err error) {
 	ctx, stop := showReading(cmd.Context(), cmd.ErrOrStderr())
-	err = route.AllLetters(ctx, o.filter.partitions, func(l admin.Letter) error {
+	err = route.Letters(ctx, o.filter.partitions, func(l admin.Letter) error {
 		switch {
 		case l.Resolved != "" && !o.all || !o.filter.matches(l):
 			return nil

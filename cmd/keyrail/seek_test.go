@@ -70,9 +70,11 @@ func TestSeekCuresACommitThatDoesNotFitTheTopic(t *testing.T) {
 			stop := r.startWorker()
 			r.awaitCaughtUp()
 			stop()
-			commits, err := admin.Route{Client: r.client, Names: r.names}.Commits(t.Context())
+			commits, err := kadm.NewClient(r.client).FetchOffsets(kadm.RequireStable(t.Context()), r.names.Group)
 			r.must(err)
-			c := commits[r.names.Source][0].Commit
+			stored := commits[r.names.Source][0]
+			c, err := offsets.Parse(stored.At, stored.Metadata)
+			r.must(err)
 			spoil(&c)
 			r.commit(c)
 

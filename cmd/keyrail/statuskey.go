@@ -86,7 +86,7 @@ func (o *statusOptions) newKeyReport(s admin.KeyStatus) keyReport {
 		p := s.Partitions[k.Partition]
 		place := keyPlace{
 			stateJSON: newStateJSON(p), Replays: k.Replays.Count, Retries: k.Retries.Count, Held: k.Held.Count, InSource: k.Source.Count,
-			Scheduled: k.Scheduled.Count, Parked: k.Parked != nil, DeadLetters: k.Letters.Count,
+			Scheduled: k.Scheduled.Count, Parked: k.Parked, DeadLetters: k.Letters.Count,
 		}
 		place.findHead(k)
 		place.Advice = append(append([]string{}, o.advise(place, k)...), o.troubles(s.Survey, p)...)
@@ -144,7 +144,7 @@ func (o *statusOptions) advise(p keyPlace, k admin.KeyBacklog) (advice []string)
 	case p.Parked && k.Skipping:
 		advice = append(advice, "a skip is on its way to the worker")
 	case p.State == keyParked && p.DeadLetters == 0:
-		advice = append(advice, fmt.Sprintf("the letter of offset %d is gone from %s, or has just been resolved", k.Parked.Origin, o.names.DLQ()))
+		advice = append(advice, fmt.Sprintf("the letter of offset %d is gone from %s, or has just been resolved", k.ParkedBy, o.names.DLQ()))
 	}
 	if p.DeadLetters > 0 {
 		advice = append(advice, "once the cause is fixed, run its dead letters again: "+o.suggest("dlq replay", key),

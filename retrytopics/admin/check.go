@@ -162,11 +162,7 @@ func (p *preparer) checkContents(ctx context.Context, name string) error {
 	if first == nil || first.Attrs.IsControl() {
 		return nil
 	}
-	headers := make([]retrytopics.Header, len(first.Headers))
-	for i, h := range first.Headers {
-		headers[i] = retrytopics.Header(h)
-	}
-	if _, b, err := retrytopics.Split(headers); errors.Is(err, retrytopics.ErrNewerFormat) ||
+	if _, b, err := retrytopics.Split(appendHeaders(nil, first)); errors.Is(err, retrytopics.ErrNewerFormat) ||
 		err == nil && (b.Origin.Topic == "" || b.Origin.Topic == p.Names.Source) {
 		return nil
 	}

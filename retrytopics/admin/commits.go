@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,36 +19,30 @@ import (
 // unstable: its transaction's time-out, and the broker's sweep.
 const settling = 30 * time.Second
 
-// A Position is the group's commit for one partition of one topic.
-type Position struct {
+// A position is the group's commit for one partition of one topic.
+type position struct {
 	offsets.Commit
 	// Foreign says that an operator or another consumer made the commit, so that
 	// it has only Next.
 	Foreign bool
 }
 
-// Commits has a group's commits by topic and partition. A partition that has
+// groupCommits has a group's commits by topic and partition. A partition that has
 // none is absent.
-type Commits map[string]map[int32]Position
+type groupCommits map[string]map[int32]position
 
-// Commits returns the group's stable commits, for all its routes. It waits for a
+// fetchCommits returns the group's stable commits, for all its routes. It waits for a
 // checkpoint that is under way.
-func (r Route) Commits(ctx context.Context) (Commits, error) {
+func (r Route) fetchCommits(ctx context.Context) (groupCommits, error) {
 	var fetched kadm.OffsetResponses
-	var err error
-	for deadline := time.Now().Add(settling); ; time.Sleep(20 * time.Millisecond) {
+	err := persist(ctx, settling, func() (err error) {
 		fetched, err = kadm.NewClient(r.Client).FetchOffsets(kadm.RequireStable(ctx), r.Names.Group)
-		if err == nil {
-			err = fetched.Error()
-		}
-		if !kerr.IsRetriable(err) || time.Now().After(deadline) {
-			break
-		}
-	}
+		return cmp.Or(err, fetched.Error())
+	})
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, fmt.Errorf("fetch the commits of group %s; check the brokers' address and your rights: %w", r.Names.Group, err)
 	}
-	commits := Commits{}
+	commits := groupCommits{}
 	for _, o := range fetched.Sorted() {
 		if o.At < 0 {
 			continue
@@ -59,15 +54,15 @@ func (r Route) Commits(ctx context.Context) (Commits, error) {
 			c.Next = o.At
 		}
 		if commits[o.Topic] == nil {
-			commits[o.Topic] = map[int32]Position{}
+			commits[o.Topic] = map[int32]position{}
 		}
-		commits[o.Topic][o.Partition] = Position{Commit: c, Foreign: err != nil}
+		commits[o.Topic][o.Partition] = position{Commit: c, Foreign: err != nil}
 	}
 	return commits, nil
 }
 
 // tiers returns the delays of the route's tiers that commits know of, shortest first.
-func (r Route) tiers(commits Commits) []time.Duration {
+func (r Route) tiers(commits groupCommits) []time.Duration {
 	// Two names that differ in one digit show where the template puts the delay.
 	one, two, at := r.Names.Tier(time.Second), r.Names.Tier(2*time.Second), 0
 	for one[at] == two[at] {

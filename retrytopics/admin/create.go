@@ -115,29 +115,6 @@ func (p *preparer) inUse() bool {
 	return false
 }
 
-// A TopicSpec is how to make a side topic.
-type TopicSpec struct {
-	Name string
-	// Partitions and Replicas are the source's, or zero if it cannot be seen.
-	Partitions, Replicas int
-	Configs              map[string]string
-}
-
-// spec returns what does not depend on the source.
-func (p Plan) spec(name string) TopicSpec {
-	retention := int64(-1)
-	if name == p.Names.DLQ() && p.DLQRetention > 0 {
-		retention = p.DLQRetention.Milliseconds()
-	}
-	return TopicSpec{Name: name, Configs: map[string]string{
-		"cleanup.policy":         "delete",
-		"retention.ms":           strconv.FormatInt(retention, 10),
-		"retention.bytes":        "-1",
-		"message.timestamp.type": "CreateTime",
-		"max.message.bytes":      strconv.Itoa(p.MaxRecordBytes + messageHeadroom),
-	}}
-}
-
 // specify returns all that it knows, also with an error.
 func (p *preparer) specify(ctx context.Context, name string) (TopicSpec, error) {
 	spec := p.spec(name)

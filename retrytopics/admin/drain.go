@@ -29,7 +29,7 @@ type Drained struct {
 type drain struct {
 	Route
 	deadline time.Time      // zero for none
-	began    Commits        // at its first look
+	began    groupCommits   // at its first look
 	paused   map[int32]bool // or stopped from reading, by this drain
 }
 

@@ -1,4 +1,4 @@
-package admin_test
+package admin
 
 import (
 	"testing"
@@ -10,12 +10,11 @@ import (
 
 	"github.com/keyrail/keyrail/offsets"
 	"github.com/keyrail/keyrail/retrytopics"
-	"github.com/keyrail/keyrail/retrytopics/admin"
 )
 
 // A stage is a route whose partition 0 a test fills as a worker would.
 type stage struct {
-	admin.Route
+	Route
 	t       *testing.T
 	cluster *kfake.Cluster
 	writer  *kgo.Client
@@ -34,7 +33,7 @@ func newStage(t *testing.T) *stage {
 		t.Cleanup(client.Close)
 		return client
 	}
-	return &stage{admin.Route{Client: connect(), Names: n}, t, cluster, connect(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))}
+	return &stage{Route{Client: connect(), Names: n}, t, cluster, connect(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))}
 }
 
 func must(t *testing.T, err error) {

@@ -116,7 +116,7 @@ func (f *follower) await(ctx context.Context, done func() bool) error {
 func (f *follower) look(ctx context.Context) error {
 	// A replay's new letter is written in the checkpoint that finishes it, so this
 	// order misses none.
-	commits, err := f.route.Commits(ctx)
+	commits, err := f.route.fetchCommits(ctx)
 	if err == nil {
 		err = f.readDeaths(ctx)
 	}

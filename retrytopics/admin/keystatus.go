@@ -44,8 +44,8 @@ type KeyBacklog struct {
 	Letters Queue
 	// Parked is set while the key waits for an operator to resolve a letter, and
 	// Skipping while a skip is on its way.
-	Parked   *Parked
-	Skipping bool
+	Parked, Skipping bool
+	ParkedBy         int64 // the source offset of that letter's original
 }
 
 // A Queue is some of a key's records.
@@ -58,7 +58,6 @@ type Queue struct {
 // memory, such as the attempts of a replay or of a retry in place, is not there.
 type Waiter struct {
 	Topic   string // where it waits
-	Offset  int64  // in Topic
 	Origin  retrytopics.Origin
 	Failure retrytopics.Failure
 }
@@ -86,7 +85,7 @@ func (r Route) KeyStatus(ctx context.Context, q KeyQuery) (s KeyStatus, err erro
 	}
 	if len(q.Partitions) == 0 {
 		q.Partitions = s.numbers()
-	} else if err := r.checkPartitions(s.Survey, q.Partitions); err != nil {
+	} else if err := checkPartitions(r.Names.Source, len(s.Partitions), q.Partitions); err != nil {
 		return s, err
 	}
 	found := keyBacklogs{}
@@ -102,22 +101,13 @@ func (r Route) KeyStatus(ctx context.Context, q KeyQuery) (s KeyStatus, err erro
 	return s, ctx.Err()
 }
 
-func (r Route) checkPartitions(s Survey, partitions []int32) error {
-	for _, p := range partitions {
-		if p < 0 || int(p) >= len(s.Partitions) {
-			return fmt.Errorf("topic %s has no partition %d: use 0 to %d", r.Names.Source, p, len(s.Partitions)-1)
-		}
-	}
-	return nil
-}
-
 func (q KeyQuery) matches(key []byte) bool { return key != nil && bytes.Equal(key, q.Key) }
 
 func (r Route) findInSideTopics(ctx context.Context, s Survey, q KeyQuery, found keyBacklogs) error {
 	if !s.SideTopics {
 		return nil
 	}
-	parked, err := r.Pending(ctx, s.commits, q.Partitions, func(p Pending) error {
+	parked, err := r.readPending(ctx, s.commits, q.Partitions, func(p pendingRecord) error {
 		if q.matches(p.Record.Key) {
 			found.in(p.Record.Partition).add(p)
 		}
@@ -128,29 +118,30 @@ func (r Route) findInSideTopics(ctx context.Context, s Survey, q KeyQuery, found
 	}
 	for _, p := range parked {
 		if q.matches(p.Key) {
-			found.in(p.Partition).Parked = &p
+			k := found.in(p.Partition)
+			k.Parked, k.ParkedBy = true, p.Origin
 		}
 	}
 	return r.surveyLetters(ctx, s, func(l Letter) {
 		if q.matches(l.Record.Key) && slices.Contains(q.Partitions, l.Record.Partition) {
 			k := found.in(l.Record.Partition)
-			k.Letters.add(Waiter{l.Record.Topic, l.Record.Offset, l.Origin, l.Failure}, k.Parked != nil && k.Parked.Origin == l.Origin.Offset)
+			k.Letters.add(Waiter{l.Record.Topic, l.Origin, l.Failure}, k.Parked && k.ParkedBy == l.Origin.Offset)
 		}
 	})
 }
 
-func (k *KeyBacklog) add(p Pending) {
-	w := Waiter{p.Record.Topic, p.Record.Offset, p.Origin, p.Failure}
+func (k *KeyBacklog) add(p pendingRecord) {
+	w := Waiter{p.Record.Topic, p.Origin, p.Failure}
 	switch {
 	case p.Command == retrytopics.Skip:
 		k.Skipping = true
 	case p.Command == retrytopics.Replay:
 		k.Replays.add(w, false)
-	case p.Place == InTier:
+	case p.place == inTier:
 		k.Retries.add(w, w.Origin.Offset < k.Retries.First.Origin.Offset)
-	case p.Place == InTimer:
+	case p.place == inTimer:
 		k.Scheduled.add(w, w.Origin.Due < k.Scheduled.First.Origin.Due)
-	case p.Place == InHold:
+	case p.place == inHold:
 		k.Held.add(w, false)
 	}
 }
@@ -168,8 +159,8 @@ func (r Route) findInSource(ctx context.Context, s Survey, q KeyQuery, found key
 		if q.matches(record.Key) {
 			k := found.in(record.Partition)
 			origin := retrytopics.Origin{Topic: record.Topic, Partition: record.Partition, Offset: record.Offset, Timestamp: record.Timestamp.UnixMilli()}
-			k.Source.add(Waiter{Topic: record.Topic, Offset: record.Offset, Origin: origin}, false)
-			k.Admitted = k.Source.First.Offset < s.commits[record.Topic][record.Partition].Next
+			k.Source.add(Waiter{Topic: record.Topic, Origin: origin}, false)
+			k.Admitted = k.Source.First.Origin.Offset < s.commits[record.Topic][record.Partition].Next
 		}
 		return nil
 	})

@@ -12,8 +12,7 @@ import (
 	"github.com/keyrail/keyrail/retrytopics/admin/scan"
 )
 
-// ErrNoDLQ means that a route has no dead-letter topic.
-var ErrNoDLQ = errors.New("the route has no dead-letter topic")
+var errNoDLQ = errors.New("the route has no dead-letter topic")
 
 // A Letter is a record of the dead-letter topic that holds a failed record.
 type Letter struct {
@@ -33,20 +32,9 @@ func (l Letter) Headers() []retrytopics.Header {
 	return own
 }
 
-// Letters passes visit the unresolved dead letters that exist when it is called,
-// in the order of partition and offset. No partitions means all. Its error wraps
-// [ErrNoDLQ] if the topic does not exist.
+// Letters passes visit the dead letters that exist when it is called, resolved or
+// not, in the order of partition and offset. No partitions means all.
 func (r Route) Letters(ctx context.Context, partitions []int32, visit func(Letter) error) error {
-	return r.AllLetters(ctx, partitions, func(l Letter) error {
-		if l.Resolved != "" {
-			return nil
-		}
-		return visit(l)
-	})
-}
-
-// AllLetters is [Route.Letters] with the resolved letters too.
-func (r Route) AllLetters(ctx context.Context, partitions []int32, visit func(Letter) error) error {
 	spans, err := r.letterSpans(ctx, partitions)
 	if err != nil {
 		return err
@@ -84,12 +72,10 @@ func (r Route) letterSpans(ctx context.Context, partitions []int32) ([]scan.Span
 	}
 	spans, exists := logs[topic]
 	if !exists {
-		return nil, fmt.Errorf("%w: %s does not exist; check the group, the topic and the side-topic template", ErrNoDLQ, topic)
+		return nil, fmt.Errorf("%w: %s does not exist; check the group, the topic and the side-topic template", errNoDLQ, topic)
 	}
-	for _, p := range partitions {
-		if p < 0 || int(p) >= len(spans) {
-			return nil, fmt.Errorf("topic %s has no partition %d: use 0 to %d", topic, p, len(spans)-1)
-		}
+	if err := checkPartitions(topic, len(spans), partitions); err != nil {
+		return nil, err
 	}
 	return only(spans, partitions), nil
 }

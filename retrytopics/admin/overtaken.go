@@ -34,7 +34,7 @@ func (r Route) markOvertaken(ctx context.Context, v *evidence) error {
 			doubted[partition] = map[string][]*Candidate{}
 			log := v.Partitions[partition]
 			spans = append(spans, scan.Span{
-				Topic: r.Names.Source, Partition: partition, Start: max(c.Origin.Offset, log.Start), End: min(commit.Next, log.End), SkipDeleted: true,
+				Topic: r.Names.Source, Partition: partition, Start: max(c.Origin.Offset, log.start), End: min(commit.Next, log.End), SkipDeleted: true,
 			})
 		}
 		doubted[partition][string(c.Key)] = append(doubted[partition][string(c.Key)], c)

@@ -1,4 +1,4 @@
-package admin_test
+package admin
 
 import (
 	"errors"
@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/keyrail/keyrail/retrytopics"
-	"github.com/keyrail/keyrail/retrytopics/admin"
 )
 
 func expectLines(t *testing.T, got []string, want ...string) {
@@ -39,11 +38,11 @@ func TestPendingIsWhatCommitsAndMarkersLeave(t *testing.T) {
 	s.write(hold, "p", retrytopics.Block{Park: &retrytopics.Park{Offset: 8, Lifted: true}})
 	s.commit(hold, 0)
 
-	commits, err := s.Commits(t.Context())
+	commits, err := s.fetchCommits(t.Context())
 	must(t, err)
 	var got []string
-	parked, err := s.Pending(t.Context(), commits, nil, func(p admin.Pending) error {
-		got = append(got, fmt.Sprintf("%s %v %s%s %d", p.Place, p.Delay, p.Record.Key, p.Command, p.Origin.Offset))
+	parked, err := s.readPending(t.Context(), commits, nil, func(p pendingRecord) error {
+		got = append(got, fmt.Sprintf("%s %v %s%s %d", p.place, p.Delay, p.Record.Key, p.Command, p.Origin.Offset))
 		return nil
 	})
 	must(t, err)
@@ -56,16 +55,16 @@ func TestPendingIsWhatCommitsAndMarkersLeave(t *testing.T) {
 func TestRouteThatHasNeverRun(t *testing.T) {
 	s := newStage(t)
 	s.Names.Group = "other"
-	commits, err := s.Commits(t.Context())
+	commits, err := s.fetchCommits(t.Context())
 	must(t, err)
-	_, err = s.Pending(t.Context(), commits, nil, func(admin.Pending) error { return errors.New("a record is pending") })
+	_, err = s.readPending(t.Context(), commits, nil, func(pendingRecord) error { return errors.New("a record is pending") })
 	must(t, err)
-	if err := s.Letters(t.Context(), nil, nil); !errors.Is(err, admin.ErrNoDLQ) {
-		t.Errorf("Letters returns %v, want ErrNoDLQ", err)
+	if err := s.Letters(t.Context(), nil, nil); !errors.Is(err, errNoDLQ) {
+		t.Errorf("Letters returns %v, want errNoDLQ", err)
 	}
 }
 
-func TestLettersAreThoseWithoutReceipts(t *testing.T) {
+func TestReceiptsResolveLetters(t *testing.T) {
 	s := newStage(t)
 	dlq := s.Names.DLQ()
 	for offset := range int64(5) {
@@ -77,14 +76,17 @@ func TestLettersAreThoseWithoutReceipts(t *testing.T) {
 	s.purge(dlq, 1)
 
 	var got []string
-	note := func(l admin.Letter) error {
+	note := func(l Letter) error {
 		got = append(got, fmt.Sprintf("%d %s %d", l.Origin.Offset, l.Resolved, len(l.Headers())))
 		return nil
 	}
 	must(t, s.Letters(t.Context(), nil, note))
 	must(t, s.Letters(t.Context(), []int32{1}, note))
-	expectLines(t, got, "12  1", "14  1")
-	got = nil
-	must(t, s.AllLetters(t.Context(), nil, note))
 	expectLines(t, got, "11 skip 1", "12  1", "13 replay 1", "14  1")
+
+	status, err := s.Status(t.Context())
+	must(t, err)
+	if unresolved := status.Total().DeadLetters; unresolved != 2 {
+		t.Errorf("the status counts %d letters, want 2", unresolved)
+	}
 }

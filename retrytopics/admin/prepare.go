@@ -1,4 +1,3 @@
-// Package admin creates and checks the side topics of a route.
 package admin
 
 import (
@@ -13,41 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/keyrail/keyrail/retrytopics"
 )
-
-// A Plan says which side topics a route needs.
-type Plan struct {
-	Names             retrytopics.Names // with no Group, only the source is checked
-	Tiers             []time.Duration
-	Hold, DLQ, Timers bool // with DLQ comes the control topic
-
-	// MaxRecordBytes is the largest record that new topics should take.
-	MaxRecordBytes int
-	// DLQRetention is a new dead-letter topic's retention; zero is unlimited.
-	DLQRetention time.Duration
-}
-
-// Topics returns the names of the plan's side topics.
-func (p Plan) Topics() []string {
-	var topics []string
-	for _, delay := range p.Tiers {
-		topics = append(topics, p.Names.Tier(delay))
-	}
-	if p.Timers {
-		for _, delay := range retrytopics.Timers() {
-			topics = append(topics, p.Names.Timer(delay))
-		}
-	}
-	if p.Hold {
-		topics = append(topics, p.Names.Hold())
-	}
-	if p.DLQ {
-		topics = append(topics, p.Names.Control(), p.Names.DLQ())
-	}
-	return topics
-}
 
 // Prepare makes sure that the source can be read and that each side topic is
 // fit for use: it creates those that are missing, and grows those in use when
@@ -146,36 +111,4 @@ func (p *preparer) await(ctx context.Context, name string, partitions int, patie
 		return err
 	})
 	return t, err
-}
-
-// persist calls try until its error is not one that Kafka calls retriable, or
-// patience runs out.
-func persist(ctx context.Context, patience time.Duration, try func() error) error {
-	for deadline := time.Now().Add(patience); ; {
-		if err := try(); !kerr.IsRetriable(err) || time.Now().After(deadline) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(50 * time.Millisecond):
-		}
-	}
-}
-
-func allows(t kmsg.MetadataResponseTopic, op kmsg.ACLOperation) bool {
-	return permits(authorized(t.AuthorizedOperations), op)
-}
-
-func permits(operations int32, op kmsg.ACLOperation) bool {
-	return operations&(1<<op|1<<kmsg.ACLOperationAll) != 0
-}
-
-// authorized returns the set of operations that a broker reported. One that
-// does not say is taken to allow all.
-func authorized(reported int32) int32 {
-	if reported <= 0 {
-		return 1 << kmsg.ACLOperationAll
-	}
-	return reported
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/keyrail/keyrail/retrytopics"
 )
 
 // receiptTimeout bounds how long a run that is killed holds up the readers of the
@@ -21,9 +23,12 @@ var ErrTakenOver = errors.New("another replay or skip of this route has taken ov
 // A receiptWriter writes commands and their receipts. A route has one at a time.
 type receiptWriter struct{ client *kgo.Client }
 
+// receiptWriterID returns the transactional id that a route's writers share.
+func receiptWriterID(n retrytopics.Names) string { return n.TransactionalPrefix() + "dlq." + n.Source }
+
 // openReceiptWriter fences the route's last writer, and settles its transaction.
 func (r Route) openReceiptWriter(ctx context.Context) (*receiptWriter, error) {
-	id := r.Names.TransactionalPrefix() + "dlq." + r.Names.Source
+	id := receiptWriterID(r.Names)
 	// The limits are the broker's to enforce: each letter has passed them once.
 	client, err := kgo.NewClient(append(slices.Clone(r.Client.Opts()), kgo.TransactionalID(id), kgo.TransactionTimeout(receiptTimeout),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(1<<29), kgo.BrokerMaxWriteBytes(1<<30))...)

@@ -101,7 +101,7 @@ func (r Route) PlanSkip(ctx context.Context, s Selection) (*Resolution, error) {
 type evidence struct {
 	Survey
 	paused map[int32]bool // once the waiting commands have been obeyed
-	parked map[partitionKey]Parked
+	parked map[partitionKey]parkedKey
 	// The source records that are pending in side topics, those whose last letter is
 	// unresolved or skipped, and those with a command that the workers have yet to finish.
 	pending, dead, commanded map[originID]bool
@@ -138,11 +138,11 @@ func (r Route) plan(ctx context.Context, command retrytopics.Command, s Selectio
 }
 
 func (r Route) weighWork(ctx context.Context, v *evidence, res *Resolution) error {
-	v.paused, v.parked, v.pending, v.commanded = map[int32]bool{}, map[partitionKey]Parked{}, map[originID]bool{}, map[originID]bool{}
+	v.paused, v.parked, v.pending, v.commanded = map[int32]bool{}, map[partitionKey]parkedKey{}, map[originID]bool{}, map[originID]bool{}
 	for _, p := range v.Partitions {
 		v.paused[p.Partition] = p.Paused
 	}
-	parked, err := r.Pending(ctx, v.commits, res.selection.Partitions, func(p Pending) error {
+	parked, err := r.readPending(ctx, v.commits, res.selection.Partitions, func(p pendingRecord) error {
 		switch p.Command {
 		case "":
 			v.pending[idOf(p.Origin)] = true

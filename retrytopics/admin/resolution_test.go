@@ -1,4 +1,4 @@
-package admin_test
+package admin
 
 import (
 	"context"
@@ -15,7 +15,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/keyrail/keyrail/retrytopics"
-	"github.com/keyrail/keyrail/retrytopics/admin"
 	"github.com/keyrail/keyrail/retrytopics/admin/scan"
 )
 
@@ -59,14 +58,14 @@ func (h history) park(offset int64) {
 	h.commit(h.Names.Hold(), 0)
 }
 
-type planner func(context.Context, admin.Selection) (*admin.Resolution, error)
+type planner func(context.Context, Selection) (*Resolution, error)
 
 // expectPlan compares the letters taken and those left out, written as "a0 b1 | c2:overtaken".
-func (h history) expectPlan(plan planner, s admin.Selection, want string) *admin.Resolution {
+func (h history) expectPlan(plan planner, s Selection, want string) *Resolution {
 	h.t.Helper()
 	res, err := plan(h.t.Context(), s)
 	must(h.t, err)
-	spell := func(letters []*admin.Candidate) (words []string) {
+	spell := func(letters []*Candidate) (words []string) {
 		for _, c := range letters {
 			words = append(words, strings.TrimSuffix(fmt.Sprintf("%s%d:%s", c.Key, c.Origin.Offset, c.Obstacle), ":"))
 		}
@@ -78,9 +77,9 @@ func (h history) expectPlan(plan planner, s admin.Selection, want string) *admin
 	return res
 }
 
-func (h history) resolve(res *admin.Resolution, want admin.Tally) {
+func (h history) resolve(res *Resolution, want Tally) {
 	h.t.Helper()
-	if got, err := h.Resolve(h.t.Context(), res, admin.Pace{}); err != nil || got != want {
+	if got, err := h.Resolve(h.t.Context(), res, Pace{}); err != nil || got != want {
 		h.t.Errorf("Resolve returns %+v, %v; want %+v", got, err, want)
 	}
 }
@@ -119,9 +118,9 @@ func TestOnlyAHandledRecordOvertakes(t *testing.T) {
 	h.receipt(retrytopics.Replay, h.kill(18))
 	h.kill(18)
 
-	h.expectPlan(h.PlanReplay, admin.Selection{}, "b1 c2 d3 e4 f5 g6 j8 9 f15 j18 | a0:overtaken i7:overtaken")
-	h.expectPlan(h.PlanReplay, admin.Selection{Overtaken: true, Limit: 2}, "a0:overtaken b1 |")
-	h.expectPlan(h.PlanSkip, admin.Selection{Overtaken: true}, "a0:overtaken i7:overtaken |")
+	h.expectPlan(h.PlanReplay, Selection{}, "b1 c2 d3 e4 f5 g6 j8 9 f15 j18 | a0:overtaken i7:overtaken")
+	h.expectPlan(h.PlanReplay, Selection{Overtaken: true, Limit: 2}, "a0:overtaken b1 |")
+	h.expectPlan(h.PlanSkip, Selection{Overtaken: true}, "a0:overtaken i7:overtaken |")
 }
 
 func TestALetterMayBeOvertakenWhereTheSourceIsGone(t *testing.T) {
@@ -132,9 +131,9 @@ func TestALetterMayBeOvertakenWhereTheSourceIsGone(t *testing.T) {
 	stranger.Origin.Timestamp = 7
 	h.write(h.Names.DLQ(), "c", stranger)
 	h.purge(h.Names.Source, 3)
-	h.expectPlan(h.PlanReplay, admin.Selection{}, "1 p2 b3 d5 | a0:unknown c4:unknown")
+	h.expectPlan(h.PlanReplay, Selection{}, "1 p2 b3 d5 | a0:unknown c4:unknown")
 	h.purge(h.Names.Source, 6)
-	h.expectPlan(h.PlanReplay, admin.Selection{}, "1 p2 d5 | a0:unknown b3:unknown c4:unknown")
+	h.expectPlan(h.PlanReplay, Selection{}, "1 p2 d5 | a0:unknown b3:unknown c4:unknown")
 }
 
 func TestNoLetterPassesAnOlderOneOfItsKey(t *testing.T) {
@@ -142,13 +141,13 @@ func TestNoLetterPassesAnOlderOneOfItsKey(t *testing.T) {
 	h.receipt(retrytopics.Replay, h.kill(0))
 	h.kill(1, 2, 3, 4, 5, 6, 8, 0)
 
-	h.expectPlan(h.PlanReplay, admin.Selection{}, "a0 a1 b2 a3 4 5 | c6:overtaken c8:behind")
-	if res := h.expectPlan(h.PlanReplay, admin.Selection{Limit: 1}, "a0 | c6:overtaken c8:behind"); res.PastLimit != 5 {
+	h.expectPlan(h.PlanReplay, Selection{}, "a0 a1 b2 a3 4 5 | c6:overtaken c8:behind")
+	if res := h.expectPlan(h.PlanReplay, Selection{Limit: 1}, "a0 | c6:overtaken c8:behind"); res.PastLimit != 5 {
 		t.Errorf("%d letters are past the limit, want 5", res.PastLimit)
 	}
-	odd := func(l admin.Letter) bool { return l.Origin.Offset%2 == 1 }
-	h.expectPlan(h.PlanReplay, admin.Selection{Match: odd, Overtaken: true}, "5 | a1:behind a3:behind")
-	h.expectPlan(h.PlanSkip, admin.Selection{Match: odd}, "a1 a3 5 |")
+	odd := func(l Letter) bool { return l.Origin.Offset%2 == 1 }
+	h.expectPlan(h.PlanReplay, Selection{Match: odd, Overtaken: true}, "5 | a1:behind a3:behind")
+	h.expectPlan(h.PlanSkip, Selection{Match: odd}, "a1 a3 5 |")
 }
 
 func TestAPauseShieldsAReplay(t *testing.T) {
@@ -160,7 +159,7 @@ func TestAPauseShieldsAReplay(t *testing.T) {
 		exposed int
 	}{{retrytopics.RetryNow, 1}, {retrytopics.Pause, 0}, {retrytopics.Resume, 1}} {
 		h.write(h.Names.Control(), "-", retrytopics.Block{Command: step.command})
-		if res := h.expectPlan(h.PlanReplay, admin.Selection{}, "a0 1 p2 |"); res.Exposed != step.exposed {
+		if res := h.expectPlan(h.PlanReplay, Selection{}, "a0 1 p2 |"); res.Exposed != step.exposed {
 			t.Errorf("after %s, %d letters are exposed, want %d", step.command, res.Exposed, step.exposed)
 		}
 	}
@@ -169,15 +168,15 @@ func TestAPauseShieldsAReplay(t *testing.T) {
 func TestReplayQueuesEachLetterOnceInKeyOrder(t *testing.T) {
 	h := newHistory(t, "a a b c")
 	h.kill(1, 2, 0)
-	sample := h.expectPlan(h.PlanReplay, admin.Selection{Limit: 1}, "a0 |")
-	all := h.expectPlan(h.PlanReplay, admin.Selection{}, "a0 a1 b2 |")
+	sample := h.expectPlan(h.PlanReplay, Selection{Limit: 1}, "a0 |")
+	all := h.expectPlan(h.PlanReplay, Selection{}, "a0 a1 b2 |")
 	h.kill(3) // after the plans
 
-	h.resolve(sample, admin.Tally{Queued: 1})
-	h.resolve(all, admin.Tally{Queued: 2, Dropped: 1})
-	h.resolve(all, admin.Tally{Dropped: 3})
+	h.resolve(sample, Tally{Queued: 1})
+	h.resolve(all, Tally{Queued: 2, Dropped: 1})
+	h.resolve(all, Tally{Dropped: 3})
 	expectLines(t, h.commands(), "replay a0 payload 1 declined", "replay a1 payload 1 declined", "replay b2 payload 1 declined")
-	if res := h.expectPlan(h.PlanReplay, admin.Selection{}, "c3 |"); res.Earlier != 3 {
+	if res := h.expectPlan(h.PlanReplay, Selection{}, "c3 |"); res.Earlier != 3 {
 		t.Errorf("%d replays are pending, want 3", res.Earlier)
 	}
 }
@@ -187,23 +186,23 @@ func TestReplayPassesOverWhatChangedSinceThePlan(t *testing.T) {
 	h.kill(0)
 	h.receipt(retrytopics.Replay, h.kill(1))
 	h.kill(2, 3)
-	res := h.expectPlan(h.PlanReplay, admin.Selection{}, "x0 a2 b3 |")
+	res := h.expectPlan(h.PlanReplay, Selection{}, "x0 a2 b3 |")
 	h.kill(1)
 	h.purge(h.Names.DLQ(), 1)
-	h.resolve(res, admin.Tally{Queued: 1, Dropped: 2})
+	h.resolve(res, Tally{Queued: 1, Dropped: 2})
 	expectLines(t, h.commands(), "replay b3 payload 1 declined")
 }
 
 func TestASecondRunStopsTheFirst(t *testing.T) {
 	h := newHistory(t, "a a a")
 	h.kill(0, 1, 2)
-	res := h.expectPlan(h.PlanReplay, admin.Selection{}, "a0 a1 a2 |")
+	res := h.expectPlan(h.PlanReplay, Selection{}, "a0 a1 a2 |")
 	// At this rate a transaction has one letter.
-	tally, err := h.Resolve(t.Context(), res, admin.Pace{Rate: 10, Report: func(admin.Tally) {
-		second := h.expectPlan(h.PlanReplay, admin.Selection{}, "a1 a2 |")
-		h.resolve(second, admin.Tally{Queued: 2})
+	tally, err := h.Resolve(t.Context(), res, Pace{Rate: 10, Report: func(Tally) {
+		second := h.expectPlan(h.PlanReplay, Selection{}, "a1 a2 |")
+		h.resolve(second, Tally{Queued: 2})
 	}})
-	if !errors.Is(err, admin.ErrTakenOver) || tally.Queued != 1 {
+	if !errors.Is(err, ErrTakenOver) || tally.Queued != 1 {
 		t.Errorf("the first run returns %+v, %v", tally, err)
 	}
 	expectLines(t, h.commands(), "replay a0 payload 1 declined", "replay a1 payload 1 declined", "replay a2 payload 1 declined")
@@ -212,7 +211,7 @@ func TestASecondRunStopsTheFirst(t *testing.T) {
 func TestARunThatWasKilledResolvesNothing(t *testing.T) {
 	h := newHistory(t, "a")
 	letter := h.kill(0)
-	res := h.expectPlan(h.PlanReplay, admin.Selection{}, "a0 |")
+	res := h.expectPlan(h.PlanReplay, Selection{}, "a0 |")
 
 	killed, err := kgo.NewClient(append(h.writer.Opts(), kgo.TransactionalID("billing.keyrail.dlq.orders"), kgo.TransactionTimeout(10*time.Minute))...)
 	must(t, err)
@@ -224,7 +223,7 @@ func TestARunThatWasKilledResolvesNothing(t *testing.T) {
 	h.write(h.Names.Control(), "a", command)
 	h.receipt(retrytopics.Replay, letter)
 
-	h.resolve(res, admin.Tally{Queued: 1})
+	h.resolve(res, Tally{Queued: 1})
 	expectLines(t, h.commands(), "replay a0 payload 1 declined")
 }
 
@@ -232,14 +231,14 @@ func TestCommandAndReceiptAreWrittenTogether(t *testing.T) {
 	h := newHistory(t, "a")
 	h.kill(0)
 	for _, topic := range []string{h.Names.Control(), h.Names.DLQ()} {
-		res := h.expectPlan(h.PlanReplay, admin.Selection{}, "a0 |")
+		res := h.expectPlan(h.PlanReplay, Selection{}, "a0 |")
 		h.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: topic, Err: kerr.TopicAuthorizationFailed, Count: 1})
-		if tally, err := h.Resolve(t.Context(), res, admin.Pace{}); !errors.Is(err, kerr.TopicAuthorizationFailed) || tally.Queued != 0 {
+		if tally, err := h.Resolve(t.Context(), res, Pace{}); !errors.Is(err, kerr.TopicAuthorizationFailed) || tally.Queued != 0 {
 			t.Errorf("with no right to %s, Resolve returns %+v, %v", topic, tally, err)
 		}
 		expectLines(t, h.commands())
 	}
-	h.resolve(h.expectPlan(h.PlanReplay, admin.Selection{}, "a0 |"), admin.Tally{Queued: 1})
+	h.resolve(h.expectPlan(h.PlanReplay, Selection{}, "a0 |"), Tally{Queued: 1})
 }
 
 func TestSkipFreesAParkedKeyWhoseLetterIsGone(t *testing.T) {
@@ -249,11 +248,11 @@ func TestSkipFreesAParkedKeyWhoseLetterIsGone(t *testing.T) {
 		h.park(offset)
 	}
 	h.purge(h.Names.DLQ(), 1)
-	last := func(l admin.Letter) bool { return l.Origin.Offset == 2 }
-	h.resolve(h.expectPlan(h.PlanReplay, admin.Selection{Match: last}, "replaying2 |"), admin.Tally{Queued: 1})
+	last := func(l Letter) bool { return l.Origin.Offset == 2 }
+	h.resolve(h.expectPlan(h.PlanReplay, Selection{Match: last}, "replaying2 |"), Tally{Queued: 1})
 
-	h.expectPlan(h.PlanReplay, admin.Selection{}, "kept1 |")
-	h.resolve(h.expectPlan(h.PlanSkip, admin.Selection{}, "gone0 kept1 |"), admin.Tally{Queued: 2})
-	h.expectPlan(h.PlanSkip, admin.Selection{}, "|")
+	h.expectPlan(h.PlanReplay, Selection{}, "kept1 |")
+	h.resolve(h.expectPlan(h.PlanSkip, Selection{}, "gone0 kept1 |"), Tally{Queued: 2})
+	h.expectPlan(h.PlanSkip, Selection{}, "|")
 	expectLines(t, h.commands(), "replay replaying2 payload 1 declined", "skip gone0  0 ", "skip kept1  0 declined")
 }

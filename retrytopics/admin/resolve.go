@@ -177,13 +177,6 @@ func (r *resolver) commandFor(l Letter) *kgo.Record {
 	return withBlock(record, retrytopics.Block{Command: r.command, Origin: l.Origin, Failure: l.Failure})
 }
 
-func withBlock(record *kgo.Record, b retrytopics.Block) *kgo.Record {
-	for _, h := range b.Append(nil) {
-		record.Headers = append(record.Headers, kgo.RecordHeader(h))
-	}
-	return record
-}
-
 // send writes the commands of letters in order, as fast as the pace allows.
 func (r *resolver) send(ctx context.Context, letters []*Candidate, commands map[*Candidate]*kgo.Record) error {
 	for len(letters) > 0 {

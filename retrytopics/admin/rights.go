@@ -25,21 +25,20 @@ var operationNames = map[kmsg.ACLOperation]string{
 
 // A Right is what ACLs must allow on one resource, or on all with a prefix.
 type Right struct {
-	Resource   kmsg.ACLResourceType
-	Name       string
-	Prefixed   bool
-	Operations []kmsg.ACLOperation
+	Resource kmsg.ACLResourceType
+	Name     string
+	Prefixed bool
 	// Optional is set if a worker runs without it, though not to this Purpose.
 	Optional bool
 	Purpose  string // such as "purge finished records"
+
+	operations []kmsg.ACLOperation
 }
 
 // OperationNames returns the operations as kafka-acls takes them.
-func (r Right) OperationNames() []string { return nameOperations(r.Operations) }
-
-func nameOperations(operations []kmsg.ACLOperation) []string {
+func (r Right) OperationNames() []string {
 	var names []string
-	for _, op := range operations {
+	for _, op := range r.operations {
 		names = append(names, operationNames[op])
 	}
 	return names
@@ -86,7 +85,7 @@ func (p Plan) OperatorRights() []Right {
 		grant(control, "give commands", opRead, opWrite),
 		grant(dlq, "see and resolve dead letters", opRead, opWrite))
 	if p.DLQ {
-		id := Right{Resource: kmsg.ACLResourceTypeTransactionalId, Name: p.Names.TransactionalPrefix() + "dlq." + p.Names.Source}
+		id := Right{Resource: kmsg.ACLResourceTypeTransactionalId, Name: receiptWriterID(p.Names)}
 		rights = append(rights, grant([]Right{id}, "replay and skip", opWrite)...)
 	}
 	return rights
@@ -141,8 +140,8 @@ func (p Plan) letterTopics() (control, dlq []Right) {
 func lacking(rights []Right, resource kmsg.ACLResourceType, name string, granted int32) []Right {
 	var lacks []Right
 	for _, r := range rights {
-		r.Operations = slices.DeleteFunc(slices.Clone(r.Operations), func(op kmsg.ACLOperation) bool { return permits(granted, op) })
-		if r.covers(resource, name) && len(r.Operations) > 0 {
+		r.operations = slices.DeleteFunc(slices.Clone(r.operations), func(op kmsg.ACLOperation) bool { return permits(granted, op) })
+		if r.covers(resource, name) && len(r.operations) > 0 {
 			lacks = append(lacks, r)
 		}
 	}
@@ -173,7 +172,7 @@ func onGroup(name string) []Right { return []Right{{Resource: kmsg.ACLResourceTy
 func grant(resources []Right, purpose string, operations ...kmsg.ACLOperation) []Right {
 	rights := slices.Clone(resources)
 	for i := range rights {
-		rights[i].Purpose, rights[i].Operations = purpose, operations
+		rights[i].Purpose, rights[i].operations = purpose, operations
 	}
 	return rights
 }
@@ -183,4 +182,21 @@ func optional(rights []Right) []Right {
 		rights[i].Optional = true
 	}
 	return rights
+}
+
+func allows(t kmsg.MetadataResponseTopic, op kmsg.ACLOperation) bool {
+	return permits(authorized(t.AuthorizedOperations), op)
+}
+
+func permits(operations int32, op kmsg.ACLOperation) bool {
+	return operations&(1<<op|1<<kmsg.ACLOperationAll) != 0
+}
+
+// authorized returns the set of operations that a broker reported. One that
+// does not say is taken to allow all.
+func authorized(reported int32) int32 {
+	if reported <= 0 {
+		return 1 << kmsg.ACLOperationAll
+	}
+	return reported
 }

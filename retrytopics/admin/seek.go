@@ -44,7 +44,7 @@ type Move struct {
 	Skips, Repeats int64
 
 	metadata string
-	before   Position
+	before   position
 }
 
 // PlanSeek returns the moves that take source partitions to a destination, and
@@ -54,7 +54,7 @@ func (r Route) PlanSeek(ctx context.Context, partitions []int32, to Destination)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.checkPartitions(s, partitions); err != nil {
+	if err := checkPartitions(r.Names.Source, len(s.Partitions), partitions); err != nil {
 		return nil, err
 	}
 	var later []scan.Span
@@ -87,20 +87,20 @@ func (r Route) PlanSeek(ctx context.Context, partitions []int32, to Destination)
 func (m *Move) aim(p PartitionState, to Destination, later []scan.Span) error {
 	switch m.To = p.End; to.Kind {
 	case ToEarliest:
-		m.To = p.Start
+		m.To = p.start
 	case ToOffset:
 		m.To = to.Offset
 	case ToCurrent:
-		m.To = max(p.Committed, p.Start)
+		m.To = max(p.Committed, p.start)
 	case ToTime:
 		if i := slices.IndexFunc(later, func(s scan.Span) bool { return s.Partition == p.Partition }); i >= 0 {
 			m.To = min(later[i].Start, p.End)
 		}
 	}
-	if m.To < p.Start || m.To > p.End {
-		return fmt.Errorf("offset %d is outside the log: use %d to %d, earliest or latest", m.To, p.Start, p.End)
+	if m.To < p.start || m.To > p.End {
+		return fmt.Errorf("offset %d is outside the log: use %d to %d, earliest or latest", m.To, p.start, p.End)
 	}
-	m.Skips = m.To - p.Start - finishedIn(m.before.Progress, p.Start, m.To)
+	m.Skips = m.To - p.start - finishedIn(m.before.Progress, p.start, m.To)
 	m.Repeats = finishedIn(m.before.Progress, m.To, p.End)
 	return nil
 }
@@ -114,10 +114,10 @@ func finishedIn(p offsets.Progress, start, end int64) int64 {
 
 func (m *Move) skip(p PartitionState, offset int64) error {
 	c := m.before.Commit
-	c.Next = max(c.Next, p.Start)
+	c.Next = max(c.Next, p.start)
 	switch {
-	case offset < p.Start || offset >= p.End:
-		return fmt.Errorf("there is no record at offset %d: the log runs from %d up to %d", offset, p.Start, p.End)
+	case offset < p.start || offset >= p.End:
+		return fmt.Errorf("there is no record at offset %d: the log runs from %d up to %d", offset, p.start, p.End)
 	case c.Finished(offset):
 		return fmt.Errorf("offset %d is finished in the source already: check the offset in the halt's message", offset)
 	case offset > c.Next:

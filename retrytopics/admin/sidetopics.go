@@ -34,15 +34,6 @@ type SideTopic struct {
 	settings map[string]string // nil unless it exists and they can be seen
 }
 
-// Specs returns what can be said of the side topics without a cluster.
-func (p Plan) Specs() []TopicSpec {
-	var specs []TopicSpec
-	for _, name := range p.Topics() {
-		specs = append(specs, p.spec(name))
-	}
-	return specs
-}
-
 // SideTopics returns what [CreateTopics] would find and do. It changes nothing: the
 // brokers are asked only to validate each change.
 func SideTopics(ctx context.Context, cl *kgo.Client, plan Plan) ([]SideTopic, error) {

@@ -106,9 +106,9 @@ func (r Route) backlogs(ctx context.Context) (s Status, err error) {
 		return s, nil
 	}
 	waiting, now := map[partitionKey]bool{}, time.Now()
-	parked, err := r.Pending(ctx, s.commits, s.numbers(), func(p Pending) error {
+	parked, err := r.readPending(ctx, s.commits, s.numbers(), func(p pendingRecord) error {
 		s.Backlogs[p.Record.Partition].add(p, now)
-		if (p.Place == InTier || p.Place == InHold) && p.Record.Key != nil {
+		if (p.place == inTier || p.place == inHold) && p.Record.Key != nil {
 			waiting[keyOf(p.Record)] = true
 		}
 		return nil
@@ -124,24 +124,15 @@ func (r Route) backlogs(ctx context.Context) (s Status, err error) {
 	return s, err
 }
 
-// numbers returns the source's partitions. A side topic may have more.
-func (s Survey) numbers() []int32 {
-	var numbers []int32
-	for _, p := range s.Partitions {
-		numbers = append(numbers, p.Partition)
-	}
-	return numbers
-}
-
-func (b *Backlog) add(p Pending, now time.Time) {
+func (b *Backlog) add(p pendingRecord, now time.Time) {
 	switch {
-	case p.Place == InTier:
+	case p.place == inTier:
 		b.Retries[p.Delay]++
 		b.LastRetry = latest(b.LastRetry, p.Failure.Due)
-	case p.Place == InTimer:
+	case p.place == inTimer:
 		b.Scheduled++
 		b.LastScheduled = latest(b.LastScheduled, time.UnixMilli(p.Origin.Due))
-	case p.Place == InHold:
+	case p.place == inHold:
 		b.Held++
 	case p.Command == retrytopics.Pause || p.Command == retrytopics.Drain || p.Command == retrytopics.Resume:
 		b.Queued = p.Command
@@ -178,12 +169,12 @@ func (r Route) surveyLetters(ctx context.Context, s Survey, visit func(Letter)) 
 		return nil
 	}
 	err := r.Letters(ctx, nil, func(l Letter) error {
-		if int(l.Record.Partition) < len(s.Partitions) {
+		if l.Resolved == "" && int(l.Record.Partition) < len(s.Partitions) {
 			visit(l)
 		}
 		return nil
 	})
-	if errors.Is(err, ErrNoDLQ) {
+	if errors.Is(err, errNoDLQ) {
 		return nil
 	}
 	return err
@@ -199,34 +190,5 @@ func (r Route) ageSources(ctx context.Context, s Status) error {
 	return r.readUnfinished(ctx, s.Survey, spans, func(record *kgo.Record) error {
 		s.Backlogs[record.Partition].age(record.Timestamp.UnixMilli())
 		return scan.SkipSpan
-	})
-}
-
-// unfinishedSpans returns the source from its commits on. Halted partitions come
-// last, since they may be unreadable.
-func (r Route) unfinishedSpans(ctx context.Context, s Survey, partitions []int32) ([]scan.Span, error) {
-	if len(partitions) == 0 {
-		partitions = s.numbers()
-	}
-	spans, err := scan.Resolve(ctx, r.Client, scan.Range{Topic: r.Names.Source, Partitions: partitions, To: scan.Bound{Offset: math.MaxInt64}})
-	var sound, halted []scan.Span
-	for _, span := range spans {
-		p := s.Partitions[span.Partition]
-		span.Start, span.End, span.SkipDeleted = max(span.Start, p.Committed), min(span.End, p.End), true
-		if p.Note.Halted == "" {
-			sound = append(sound, span)
-		} else {
-			halted = append(halted, span)
-		}
-	}
-	return append(sound, halted...), err
-}
-
-func (r Route) readUnfinished(ctx context.Context, s Survey, spans []scan.Span, visit func(*kgo.Record) error) error {
-	return scan.Read(ctx, r.Client, spans, func(record *kgo.Record) error {
-		if s.commits[r.Names.Source][record.Partition].Finished(record.Offset) {
-			return nil
-		}
-		return visit(record)
 	})
 }

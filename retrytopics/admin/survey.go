@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -26,7 +25,7 @@ type Survey struct {
 	// Unknown says what could not be found out, and why.
 	Unknown []string
 
-	commits Commits
+	commits groupCommits
 	control []scan.Span
 }
 
@@ -40,8 +39,8 @@ type PartitionState struct {
 	Note  offsets.Note
 	// Committed is the lowest unfinished offset, or -1 without a commit.
 	Committed int64
-	// Start and End are the log's first offset and its high watermark.
-	Start, End int64
+	// End is the log's high watermark.
+	End int64
 	// Ahead counts the finished offsets above Committed. Only keyrail knows of
 	// them, so another consumer would repeat their records.
 	Ahead int64
@@ -50,16 +49,18 @@ type PartitionState struct {
 	Paused, Still bool
 	// Draining says that it finishes what is pending, and reads no more of the source.
 	Draining bool
+
+	start int64 // the log's first offset
 }
 
 // Lag returns the offsets from the commit to the end, as Kafka's tools count them.
-func (p PartitionState) Lag() int64 { return max(p.End-max(p.Committed, p.Start), 0) }
+func (p PartitionState) Lag() int64 { return max(p.End-max(p.Committed, p.start), 0) }
 
 // Survey describes the route. It fails if the names are not those of a route
 // that has run or has its side topics.
 func (r Route) Survey(ctx context.Context) (s Survey, err error) {
 	// First, so that no commit lies past an end.
-	if s.commits, err = r.Commits(ctx); err != nil {
+	if s.commits, err = r.fetchCommits(ctx); err != nil {
 		return s, err
 	}
 	if s.Membership, err = r.membership(ctx); err != nil {
@@ -97,7 +98,7 @@ func (r Route) Survey(ctx context.Context) (s Survey, err error) {
 }
 
 func (r Route) partitionState(s Survey, source scan.Span) PartitionState {
-	p := PartitionState{Partition: source.Partition, Committed: -1, Start: source.Start, End: source.End}
+	p := PartitionState{Partition: source.Partition, Committed: -1, start: source.Start, End: source.End}
 	for _, m := range s.Members {
 		if slices.Contains(m.Partitions, p.Partition) {
 			p.Owner = m.ID
@@ -159,18 +160,11 @@ func (r Route) readNotes(ctx context.Context, partitions []PartitionState) error
 	return nil
 }
 
-// poll calls look until it is done or fails, or ctx ends. It rests for at least
-// as long as a look takes, so that a large backlog is not read without pause.
-func poll(ctx context.Context, look func() (done bool, err error)) error {
-	for {
-		began := time.Now()
-		if done, err := look(); done || err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(max(200*time.Millisecond, time.Since(began))):
-		}
+// numbers returns the source's partitions. A side topic may have more.
+func (s Survey) numbers() []int32 {
+	var numbers []int32
+	for _, p := range s.Partitions {
+		numbers = append(numbers, p.Partition)
 	}
+	return numbers
 }
