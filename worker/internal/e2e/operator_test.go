@@ -169,7 +169,7 @@ func TestPauseSentWhileNoWorkerRunsComesBeforeAnyCall(t *testing.T) {
 }
 
 func TestResumeResetsABlownFuseWhichANoteShows(t *testing.T) {
-	scenario(t, func(t *testing.T, c *cluster) {
+	scenario(t, func(_ *testing.T, c *cluster) {
 		var d deploy
 		g := c.Group(1, worker.Route{Handler: &d, Fuse: worker.Fuse{DeadLetters: 2}})
 		g.Produce(event("a", "permanent"), event("b", "permanent"), event("c", "permanent"))
@@ -183,7 +183,7 @@ func TestResumeResetsABlownFuseWhichANoteShows(t *testing.T) {
 }
 
 func TestHaltIsNotedForOperators(t *testing.T) {
-	scenario(t, func(t *testing.T, c *cluster) {
+	scenario(t, func(_ *testing.T, c *cluster) {
 		g := c.Group(1, worker.Route{SideTopics: worker.NoSideTopics})
 		g.Produce(event("a", "permanent"))
 		reason := g.Start().AwaitHalted()
@@ -203,7 +203,7 @@ func (g *group) AwaitNote(what string, wanted func(offsets.Note) bool) {
 }
 
 func TestReplayThenResumeAfterABlownFuse(t *testing.T) {
-	atEachConcurrency(t, func(t *testing.T, c *cluster, concurrency int) {
+	atEachConcurrency(t, func(_ *testing.T, c *cluster, concurrency int) {
 		var d deploy
 		g := c.Group(1, worker.Route{Handler: &d, Concurrency: concurrency, Fuse: worker.Fuse{DeadLetters: 2}})
 		g.Produce(event("a", "permanent"), event("a", "permanent"), event("a", "ok"))
@@ -219,7 +219,7 @@ func TestReplayThenResumeAfterABlownFuse(t *testing.T) {
 }
 
 func TestReplaySentWhileNoWorkerRunsComesFirst(t *testing.T) {
-	atEachConcurrency(t, func(t *testing.T, c *cluster, concurrency int) {
+	atEachConcurrency(t, func(_ *testing.T, c *cluster, concurrency int) {
 		var d deploy
 		g := c.Group(1, worker.Route{Handler: &d, Concurrency: concurrency, Retry: retrytopics.List(time.Minute)})
 		g.Produce(event("a", "permanent"))
@@ -235,7 +235,7 @@ func TestReplaySentWhileNoWorkerRunsComesFirst(t *testing.T) {
 }
 
 func TestResumeWaitsOnlyOneScheduleForReplaysThatStillFail(t *testing.T) {
-	fakeTimeScenario(t, func(t *testing.T, c *cluster) {
+	fakeTimeScenario(t, func(_ *testing.T, c *cluster) {
 		const letters = 300 // more than there is room for, and than trips the outage guard
 		g := c.Group(1, worker.Route{Retry: retrytopics.List(10 * time.Second), Handler: worker.HandlerFunc(func(_ context.Context, r *worker.Record) error {
 			if r.Replays == 0 {
