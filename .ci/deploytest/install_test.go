@@ -106,7 +106,7 @@ func TestFreshModuleImportsWorker(t *testing.T) {
 	dir := filepath.Join(clone(t, snapshot(t)), "../billing")
 	writeFile(t, dir, "main.go", readFile(t, "testdata/consumer/main.go"))
 	run(t, dir, "go", "mod", "init", "example.com/billing")
-	run(t, dir, "sh", "-ec", codeBlock(t, "docs/deployment.md", "go mod edit"))
+	run(t, dir, "sh", "-ec", codeBlock(t, "docs/getting-started.md", "go mod edit"))
 	run(t, dir, "go", "build")
 
 	broker := startBroker(t, keyrail, "orders")
