@@ -11,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 )
 
 // A consent is the flags of a command that changes something.
@@ -39,7 +41,7 @@ func (c *consent) ask(cmd *cobra.Command, question string) (bool, error) {
 	if !attended {
 		return false, errors.New("there is no terminal to ask at: add --yes to go ahead, or --dry-run to change nothing")
 	}
-	fmt.Fprintf(stderr, "%s [y/N] ", showText(question))
+	fmt.Fprintf(stderr, "%s [y/N] ", show.Text(question))
 	answers := make(chan string, 1)
 	go func() {
 		lines := bufio.NewScanner(keyboard)
@@ -65,4 +67,12 @@ func keyboardOf(ctx context.Context) (keyboard io.Reader, attended bool) {
 		return keyboard, true
 	}
 	return os.Stdin, term.IsTerminal(int(os.Stdin.Fd()))
+}
+
+// forPeople returns where a plan is shown. With --json it must stay out of the way.
+func forPeople(cmd *cobra.Command, asJSON bool) io.Writer {
+	if asJSON {
+		return cmd.ErrOrStderr()
+	}
+	return cmd.OutOrStdout()
 }

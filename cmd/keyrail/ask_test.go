@@ -12,14 +12,7 @@ import (
 
 // startAnswering is [start] at a terminal, where answer is typed.
 func startAnswering(t *testing.T, answer string, args ...string) *invocation {
-	c := newInvocation(t)
-	var ctx context.Context
-	ctx, c.stop = context.WithCancel(context.WithValue(context.Background(), keyboardKey{}, strings.NewReader(answer)))
-	go func() {
-		c.status = execute(ctx, args, c.stdout, c.stderr)
-		close(c.exited)
-	}()
-	return c
+	return startIn(context.WithValue(context.Background(), keyboardKey{}, strings.NewReader(answer)), t, args...)
 }
 
 func askWith(ctx context.Context, c consent) (agreed bool, stderr string, err error) {

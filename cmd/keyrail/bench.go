@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/keyrail/keyrail/cmd/keyrail/internal/bench"
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/handlers/webhook"
 )
 
@@ -100,7 +100,7 @@ func (o *benchOptions) run(ctx context.Context, stdout io.Writer) (err error) {
 			return fmt.Errorf("--value-file: %w", err)
 		}
 	}
-	cfg.Live = isTerminal(stdout, bench.Width)
+	cfg.Live = show.IsTerminal(stdout, bench.Width)
 	return failed(bench.Run(ctx, stdout, cfg))
 }
 
@@ -115,14 +115,4 @@ func readValue(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is larger than %d KiB: use a smaller value", path, maxBenchValue>>10)
 	}
 	return value, err
-}
-
-// isTerminal reports whether w is a terminal of at least that many columns.
-func isTerminal(w io.Writer, columns int) bool {
-	f, ok := w.(*os.File)
-	if !ok {
-		return false
-	}
-	width, _, err := term.GetSize(int(f.Fd()))
-	return err == nil && width >= columns
 }

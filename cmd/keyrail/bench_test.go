@@ -2,8 +2,6 @@ package main
 
 import (
 	"net/http"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -12,15 +10,6 @@ import (
 
 func startBench(t *testing.T, more ...string) *invocation {
 	return start(t, append([]string{"bench", "--step", "100ms", "--max-concurrency", "2"}, more...)...)
-}
-
-func writeValue(t *testing.T, value string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "value")
-	if err := os.WriteFile(path, []byte(value), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
 }
 
 func TestBenchSweepsAndSizes(t *testing.T) {
@@ -48,7 +37,7 @@ func TestBenchPostsTheValueToAWebhook(t *testing.T) {
 		}
 		return http.StatusNoContent
 	})
-	startBench(t, "--webhook", url, "--value-file", writeValue(t, value)).expectExit(t, 0)
+	startBench(t, "--webhook", url, "--value-file", saveAs(t, "value", value)).expectExit(t, 0)
 	if right.Load() == 0 || wrong.Load() > 0 {
 		t.Errorf("the service got the value %d times, and something else %d times", right.Load(), wrong.Load())
 	}
@@ -84,7 +73,7 @@ func TestBenchRefusesMistakes(t *testing.T) {
 		"--max-concurrency is 0":            {"--handler-time", "1s", "--max-concurrency", "0"},
 		"--target-rate is -5":               {"--handler-time", "1s", "--target-rate", "-5"},
 		"--step is 0s":                      {"--handler-time", "1s", "--step", "0"},
-		"larger than 64 KiB":                {"--handler-time", "1s", "--value-file", writeValue(t, strings.Repeat("x", maxBenchValue+1))},
+		"larger than 64 KiB":                {"--handler-time", "1s", "--value-file", saveAs(t, "value", strings.Repeat("x", maxBenchValue+1))},
 	} {
 		startBench(t, args...).expectError(t, exitUsage, want)
 	}

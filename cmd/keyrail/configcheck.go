@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/keyrail/keyrail/cmd/keyrail/internal/settings"
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 )
 
 const fromDefault = "default"
@@ -36,11 +37,11 @@ settings that are in effect with secrets hidden, or exits 2 at the first mistake
 			}
 			defer routes.close()
 			for _, warning := range o.warnings(routes) {
-				fmt.Fprintf(cmd.ErrOrStderr(), "keyrail: warning: %s\n", oneLine(warning))
+				fmt.Fprintf(cmd.ErrOrStderr(), "keyrail: warning: %s\n", show.OneLine(warning))
 			}
 			report := newSettingsReport(o.sources, routes)
 			if asJSON {
-				return failed(printJSON(cmd.OutOrStdout(), report))
+				return failed(show.JSON(cmd.OutOrStdout(), report))
 			}
 			return failed(report.print(cmd.OutOrStdout()))
 		},
@@ -48,13 +49,7 @@ settings that are in effect with secrets hidden, or exits 2 at the first mistake
 	check.Flags().BoolVar(&asJSON, "json", false, "print JSON, for scripts, with the settings that are off too")
 	o.addFlags(check)
 
-	cmd := &cobra.Command{
-		Use: "config", Short: "Check the settings of a worker",
-		// Without these, cobra would answer a mistyped subcommand with status 0.
-		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(check)
-	return cmd
+	return groupOf(&cobra.Command{Use: "config", Short: "Check the settings of a worker"}, check)
 }
 
 // A settingsReport is the settings that are in effect.
@@ -131,16 +126,16 @@ func (s shownSetting) text() string {
 
 // print leaves out the settings that are off by default.
 func (r settingsReport) print(w io.Writer) error {
-	rows := table{{"SETTING", "FROM", "VALUE"}}
+	rows := show.Table{{"SETTING", "FROM", "VALUE"}}
 	for i, section := range append([]shownSettings{r.Worker}, r.Routes...) {
 		if i > 0 {
-			rows.add()
+			rows.Add()
 		}
 		for _, s := range section {
 			if value := s.text(); s.From != fromDefault || !s.idle && !slices.Contains([]string{"", "0", "false", "none"}, value) {
-				rows.add(s.name, s.From, value)
+				rows.Add(s.name, s.From, value)
 			}
 		}
 	}
-	return rows.print(w)
+	return rows.Print(w)
 }

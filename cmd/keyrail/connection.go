@@ -33,8 +33,8 @@ type connection struct {
 
 func (c *connection) addFlags(cmd *cobra.Command) {
 	c.command = cmd
-	addBrokersFlag(cmd, &c.brokers)
 	f := cmd.Flags()
+	f.VarP(listFlag{&c.brokers, "HOST:PORT", checkHostPort}, "brokers", "b", "brokers to start from, separated by commas")
 	f.BoolVar(&c.tls, "tls", false, "connect with TLS; any other --tls flag implies it")
 	f.StringVar(&c.tlsFiles.CA, "tls-ca-file", "", "PEM `file` of the brokers' CA (default the system's roots)")
 	f.StringVar(&c.tlsFiles.Cert, "tls-cert-file", "", "PEM `file` of this client's certificate, for mutual TLS")

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -19,32 +18,17 @@ import (
 // hushed is a secret that must show in no output.
 const hushed = "hunter2"
 
-func noError(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// mount returns the path of a new file.
-func mount(t *testing.T, text string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "file")
-	remount(t, path, text)
-	return path
-}
-
 func remount(t *testing.T, path, text string) {
 	t.Helper()
 	noError(t, os.WriteFile(path, []byte(text), 0o600))
 }
 
 func identityFlags(t *testing.T, id tlstest.Identity) []string {
-	return []string{"--tls-cert-file", mount(t, id.Cert), "--tls-key-file", mount(t, id.Key)}
+	return []string{"--tls-cert-file", saveAs(t, "file", id.Cert), "--tls-key-file", saveAs(t, "file", id.Key)}
 }
 
 func passwordFlags(t *testing.T, m mechanism, user, password string) []string {
-	return []string{"--sasl-mechanism", string(m), "--sasl-user", user, "--sasl-password-file", mount(t, password+"\n")}
+	return []string{"--sasl-mechanism", string(m), "--sasl-user", user, "--sasl-password-file", saveAs(t, "file", password+"\n")}
 }
 
 // startWith starts a command line that is given in parts.
@@ -118,8 +102,8 @@ func startTokenEndpoint(t *testing.T, issue func(*http.Request) string) []string
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	return []string{
-		"--sasl-mechanism", "oauthbearer", "--oauth-token-url", server.URL, "--oauth-ca-file", mount(t, ca.Cert),
-		"--oauth-client-id", "app", "--oauth-client-secret-file", mount(t, hushed),
+		"--sasl-mechanism", "oauthbearer", "--oauth-token-url", server.URL, "--oauth-ca-file", saveAs(t, "file", ca.Cert),
+		"--oauth-client-id", "app", "--oauth-client-secret-file", saveAs(t, "file", hushed),
 	}
 }
 

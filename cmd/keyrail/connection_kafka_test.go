@@ -64,7 +64,7 @@ func TestSecuredKafkaTakesEachLogin(t *testing.T) {
 		"scram-sha-256": func(g *guarded, user string) (string, []string) { return user, g.enrol(user, saslSHA256) },
 		"scram-sha-512": func(g *guarded, user string) (string, []string) { return user, g.enrol(user, saslSHA512) },
 		"token file": func(g *guarded, user string) (string, []string) {
-			return user, slices.Concat(sasl, []string{"--sasl-mechanism", "oauthbearer", "--oauth-token-file", mount(g.t, unsignedToken(user))})
+			return user, slices.Concat(sasl, []string{"--sasl-mechanism", "oauthbearer", "--oauth-token-file", saveAs(g.t, "file", unsignedToken(user))})
 		},
 		"client credentials": func(g *guarded, user string) (string, []string) {
 			endpoint := startTokenEndpoint(g.t, func(*http.Request) string { return unsignedToken(user) })
@@ -120,7 +120,7 @@ func TestSecuredKafkaRefusalNamesItsCure(t *testing.T) {
 		"add --sasl-mechanism":        {sasl},
 		"this port has no SASL":       {plain, passwordFlags(t, saslSHA512, "app", hushed)},
 		"refused the login: check --": {sasl, passwordFlags(t, saslSHA512, "app", hushed)},
-		"check the token's expiry":    {sasl, {"--sasl-mechanism", "oauthbearer", "--oauth-token-file", mount(t, hushed)}},
+		"check the token's expiry":    {sasl, {"--sasl-mechanism", "oauthbearer", "--oauth-token-file", saveAs(t, "file", hushed)}},
 	} {
 		c := startWith(t, exportOrders, slices.Concat(flags...))
 		if c.expectError(t, exitFailure, want); strings.Contains(c.stderr.String(), hushed) {

@@ -22,7 +22,7 @@ var exportOrders = []string{"export", "--topic", "orders"}
 
 func sendOrder(t *testing.T, value string, flags ...[]string) {
 	t.Helper()
-	line := mount(t, fmt.Sprintf(`{"key": "k", "value": %q}`, value))
+	line := saveAs(t, "file", fmt.Sprintf(`{"key": "k", "value": %q}`, value))
 	startWith(t, []string{"produce", "--topic", "orders", line}, slices.Concat(flags...)).expectExit(t, 0)
 }
 
@@ -42,7 +42,7 @@ func TestCommandsLogInOverMutualTLS(t *testing.T) {
 			t.Parallel()
 			ca := tlstest.NewCA(t)
 			d := startDoorway(t, kfake.TLS(ca.Issue(t, "kafka").Server(ca)), kfake.EnableSASL(), kfake.Superuser(strings.ToUpper(string(m)), "app", hushed))
-			flags := slices.Concat(d.flags(), []string{"--tls-ca-file", mount(t, ca.Cert), "--tls-server-name", "kafka"},
+			flags := slices.Concat(d.flags(), []string{"--tls-ca-file", saveAs(t, "file", ca.Cert), "--tls-server-name", "kafka"},
 				identityFlags(t, ca.Issue(t, "app")), passwordFlags(t, m, "app", hushed))
 			sendOrder(t, "one", flags)
 			export := startWith(t, exportOrders, flags)
@@ -68,7 +68,7 @@ func TestWorkerOutlastsARotationOfCertificates(t *testing.T) {
 	server.Store(oldCA.Issue(t, "127.0.0.1").Server(oldCA))
 	d := startDoorway(t, kfake.TLS(&tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return server.Load(), nil }}))
 	first, second := oldCA.Issue(t, "app"), newCA.Issue(t, "app")
-	ca, cert, key := mount(t, oldCA.Cert), mount(t, first.Cert), mount(t, first.Key)
+	ca, cert, key := saveAs(t, "file", oldCA.Cert), saveAs(t, "file", first.Cert), saveAs(t, "file", first.Key)
 	flags := append(d.flags(), "--tls-ca-file", ca, "--tls-cert-file", cert, "--tls-key-file", key)
 	url, values := startEcho(t)
 	run := startWith(t, []string{"run", "-g", "billing", "-t", "orders", "--webhook", url, "--log-format", "json"}, flags)
@@ -112,7 +112,7 @@ func TestWorkerLogsInWithTheSecretThatItsFileHasNow(t *testing.T) {
 		"n,,\x01auth=Bearer %s\x01pool=7\x01\x01": "--sasl-mechanism oauthbearer --oauth-extension pool=7 --oauth-token-file",
 	} {
 		d := startDoorway(t)
-		logins, file := d.watchLogins(), mount(t, "\ufeffold\r\n")
+		logins, file := d.watchLogins(), saveAs(t, "file", "\ufeffold\r\n")
 		url, _ := startEcho(t)
 		run := start(t, append(runArgs(d.Addr().String(), url, strings.Fields(flags)...), file, "--allow-cleartext-login")...)
 		awaitValue(t, logins, fmt.Sprintf(message, "old"))
@@ -140,7 +140,7 @@ func TestTokenComesFromClientCredentials(t *testing.T) {
 func TestFailedHandshakeNamesItsCure(t *testing.T) {
 	t.Parallel()
 	ca := tlstest.NewCA(t)
-	trust, local := []string{"--tls-ca-file", mount(t, ca.Cert)}, ca.Issue(t, "127.0.0.1")
+	trust, local := []string{"--tls-ca-file", saveAs(t, "file", ca.Cert)}, ca.Issue(t, "127.0.0.1")
 	secured := func(cfg *tls.Config, more ...kfake.Opt) []string {
 		return startDoorway(t, append(more, kfake.TLS(cfg))...).flags()
 	}
@@ -217,7 +217,7 @@ func TestUnsafeOrIncompleteConnectionIsRefused(t *testing.T) {
 		"--tls-cert-file FILE":                       "give the other too",
 		"--tls-ca-file FILE":                         "not PEM",
 	} {
-		flags := strings.Fields(strings.NewReplacer("FILE", mount(t, hushed), "ADDR", addr).Replace(line))
+		flags := strings.Fields(strings.NewReplacer("FILE", saveAs(t, "file", hushed), "ADDR", addr).Replace(line))
 		c := startWith(t, exportOrders, []string{"-b", addr}, flags)
 		if c.expectError(t, exitUsage, want); strings.Contains(c.stderr.String(), hushed) {
 			t.Errorf("%s: the error has the secret", line)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/retrytopics/admin"
 )
@@ -80,8 +81,8 @@ func (o *controlOptions) run(cmd *cobra.Command, route admin.Route) error {
 			paused++
 		}
 	}
-	say(cmd.ErrOrStderr(), "To %s: %s, with %s (%d paused) and %s.",
-		o.command, o.title(), plural(len(s.Partitions), "partition"), paused, plural(len(s.Members), "member"))
+	show.Line(cmd.ErrOrStderr(), "To %s: %s, with %s (%d paused) and %s.",
+		o.command, o.title(), show.Count(len(s.Partitions), "partition"), paused, show.Count(len(s.Members), "member"))
 	result := controlJSON{Command: o.command, Result: "dry-run", Partitions: len(s.Partitions)}
 	agreed, err := o.ask(cmd, "Go ahead?")
 	if err != nil {
@@ -98,7 +99,7 @@ func (o *controlOptions) send(ctx context.Context, route admin.Route, result con
 	defer cancel()
 	var latest atomic.Pointer[string]
 	latest.Store(new("the command to be written"))
-	stop := showProgress(stderr, func() string { return showText("waiting for " + *latest.Load()) })
+	stop := show.Progress(stderr, func() string { return show.Text("waiting for " + *latest.Load()) })
 	obedience, err := route.Control(ctx, o.command, func(so admin.Obedience) { latest.Store(new(so.Outstanding.String())) })
 	stop()
 
@@ -136,11 +137,11 @@ func orAll(outstanding admin.Reasons) string {
 func (o *controlOptions) report(w io.Writer, result controlJSON) error {
 	switch {
 	case o.json:
-		return printJSON(w, result)
+		return show.JSON(w, result)
 	case result.Result == "queued":
-		say(w, "The %s is queued: the group has no members, and the next worker will obey it.", o.command)
+		show.Line(w, "The %s is queued: the group has no members, and the next worker will obey it.", o.command)
 	case result.Result == "obeyed":
-		say(w, "%s", map[retrytopics.Command]string{
+		show.Line(w, "%s", map[retrytopics.Command]string{
 			retrytopics.Pause:    "Paused: no calls are running, apart from any replays.",
 			retrytopics.Resume:   "Resumed.",
 			retrytopics.RetryNow: "All waiting retries are due.",

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keyrail/keyrail/cmd/keyrail/internal/demo"
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/handlers/webhook"
 )
 
@@ -53,6 +54,6 @@ func (o *demoOptions) run(ctx context.Context, stdout io.Writer) (err error) {
 			return err
 		}
 	}
-	cfg.Live = isTerminal(stdout, demo.Width)
+	cfg.Live = show.IsTerminal(stdout, demo.Width)
 	return failed(demo.Run(ctx, stdout, cfg))
 }

@@ -1,16 +1,13 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io"
-	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/retrytopics/admin"
-	"github.com/keyrail/keyrail/retrytopics/admin/scan"
 )
 
 func newDLQCommand() *cobra.Command {
@@ -21,11 +18,8 @@ func newDLQCommand() *cobra.Command {
 replayed or skipped, and stays in the dead-letter topic even then.
 
 Start with 'keyrail dlq summary'. All the commands take the same filters.`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(newSummaryCommand(), newListCommand(), newShowCommand(), newLetterExportCommand(), newReplayCommand(), newSkipCommand())
-	return cmd
+	return groupOf(cmd, newSummaryCommand(), newListCommand(), newShowCommand(), newLetterExportCommand(), newReplayCommand(), newSkipCommand())
 }
 
 // dlqOptions are the flags that all the dead-letter commands have.
@@ -88,25 +82,4 @@ func (o *readOptions) each(cmd *cobra.Command, route admin.Route, visit func(adm
 	return visited, err
 }
 
-// showReading reports on the scans that are made in the context that it returns.
-func showReading(ctx context.Context, stderr io.Writer) (_ context.Context, stop func()) {
-	var meter scan.Meter
-	return scan.WithMeter(ctx, &meter), showProgress(stderr, func() string {
-		return fmt.Sprintf("read %d of %d offsets so far", meter.Passed.Load(), meter.Asked.Load())
-	})
-}
-
-func countLetters(n int) string { return plural(n, "letter") }
-
-// stamp spells a time so that --since and --until take it.
-func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
-
-// clip shortens text for a table's cell.
-func clip(text string, most int) string {
-	for at := range text {
-		if most--; most < 0 {
-			return text[:at] + "..."
-		}
-	}
-	return text
-}
+func countLetters(n int) string { return show.Count(n, "letter") }

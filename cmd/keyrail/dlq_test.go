@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
@@ -18,13 +17,6 @@ import (
 
 	"github.com/keyrail/keyrail/retrytopics"
 )
-
-func decodeJSON(t *testing.T, text string, into any) {
-	t.Helper()
-	if err := json.Unmarshal([]byte(text), into); err != nil {
-		t.Fatalf("%v in %s", err, text)
-	}
-}
 
 // A postbox is a broker whose route "billing" on "orders" has dead letters.
 type postbox struct {

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/keyrail/keyrail/cmd/keyrail/internal/jsonl"
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/retrytopics/admin"
 )
 
@@ -56,12 +57,12 @@ func (o *letterExportOptions) run(cmd *cobra.Command, route admin.Route) error {
 		return errors.Join(fmt.Errorf("nothing was exported: %w", err), os.Remove(o.output))
 	}
 	if o.json {
-		return printJSON(cmd.OutOrStdout(), struct {
+		return show.JSON(cmd.OutOrStdout(), struct {
 			Letters int    `json:"letters"`
 			File    string `json:"file"`
 		}{letters, o.output})
 	}
-	_, err = fmt.Fprintf(cmd.OutOrStdout(), "Exported %s to %s.\n", countLetters(letters), showText(o.output))
+	_, err = fmt.Fprintf(cmd.OutOrStdout(), "Exported %s to %s.\n", countLetters(letters), show.Text(o.output))
 	return err
 }
 
@@ -81,9 +82,9 @@ func (o *letterExportOptions) write(cmd *cobra.Command, route admin.Route, w io.
 	return letters, cmp.Or(err, out.Flush())
 }
 
-// printableJSON passes each write, which must be one JSON value, through [printJSON].
+// printableJSON passes each write, which must be one JSON value, through [show.JSON].
 type printableJSON struct{ io.Writer }
 
 func (p printableJSON) Write(value []byte) (int, error) {
-	return len(value), printJSON(p.Writer, json.RawMessage(value))
+	return len(value), show.JSON(p.Writer, json.RawMessage(value))
 }

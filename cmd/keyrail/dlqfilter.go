@@ -33,8 +33,7 @@ func (f *letterFilter) addFlags(cmd *cobra.Command) {
 	flags.Func("until", "only letters that died before this `time`", setMoment(&f.until))
 	addKeyFlags(cmd, &f.key, "only letters with this `key`")
 	flags.Func("error", "only letters whose error has this `text`, in any case; * stands for anything", f.setError)
-	flags.Int32SliceVarP(&f.partitions, "partition", "p", nil, "only these partitions: `numbers` separated by commas")
-	flags.Lookup("partition").DefValue = "all"
+	addPartitionFlag(flags, &f.partitions, "all", "only these partitions: `numbers` separated by commas")
 	flags.Func("offset", "only these `offsets` of the source topic, such as 17,40-49; needs --partition", f.addOffsets)
 	flags.Func("limit", "at most this `number` of letters", func(text string) (err error) {
 		if f.limit, err = strconv.Atoi(text); err != nil || f.limit < 1 {
@@ -42,20 +41,6 @@ func (f *letterFilter) addFlags(cmd *cobra.Command) {
 		}
 		return nil
 	})
-}
-
-func setMoment(moment *time.Time) func(string) error {
-	return func(text string) (err error) {
-		if *moment, err = time.Parse(time.RFC3339, text); err == nil {
-			return nil
-		}
-		ago, err := parseSpan(text)
-		if err != nil || ago <= 0 {
-			return errors.New("use a time with its zone, such as 2030-01-31T09:00:00Z, or how long ago, such as 90m or 2d")
-		}
-		*moment = time.Now().Add(-ago)
-		return nil
-	}
 }
 
 func (f *letterFilter) setError(text string) error {

@@ -92,7 +92,7 @@ func (n *night) order(keys, step int) {
 		value := fmt.Appendf(nil, "%s %d %s", key, step, strings.Repeat(rand.Text(), 10))
 		records = append(records, &kgo.Record{Topic: n.names.Source, Partition: int32(i % 2), Key: []byte(key), Value: value})
 	}
-	n.must(n.client.ProduceSync(n.t.Context(), records...).FirstErr())
+	noError(n.t, n.client.ProduceSync(n.t.Context(), records...).FirstErr())
 }
 
 func (n *night) start(command string) (*invocation, func(syscall.Signal)) {

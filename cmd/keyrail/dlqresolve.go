@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/retrytopics/admin"
 )
 
@@ -76,13 +77,9 @@ func (o *resolveOptions) run(cmd *cobra.Command, route admin.Route) error {
 	if err != nil {
 		return failed(err)
 	}
-	// With --json, what is meant for people must stay out of its way.
-	people := cmd.OutOrStdout()
-	if o.json {
-		people = cmd.ErrOrStderr()
-	}
+	people := forPeople(cmd, o.json)
 	report := newResolveReport(res, o.consent.dryRun)
-	if err := o.describePlan(report).print(people); err != nil {
+	if err := o.describePlan(report).Print(people); err != nil {
 		return failed(err)
 	}
 	if len(res.Letters) > 0 {
@@ -115,7 +112,7 @@ func (o *resolveOptions) resolve(cmd *cobra.Command, route admin.Route, report *
 	report.Waited = o.replay && !o.noWait && report.res.Attended
 	var latest atomic.Pointer[admin.Tally]
 	latest.Store(new(admin.Tally))
-	stop := showProgress(cmd.ErrOrStderr(), func() string {
+	stop := show.Progress(cmd.ErrOrStderr(), func() string {
 		t := latest.Load()
 		line := "queued " + strconv.Itoa(t.Queued) + " of " + countLetters(report.Letters)
 		if report.Waited {
@@ -127,7 +124,7 @@ func (o *resolveOptions) resolve(cmd *cobra.Command, route admin.Route, report *
 	stop()
 
 	report.Resolved, report.Succeeded, report.DiedAgain, report.Dropped = tally.Queued, tally.Succeeded, tally.DiedAgain, tally.Dropped
-	printErr := errors.Join(o.describeOutcome(report).print(people), o.printReport(cmd, report))
+	printErr := errors.Join(o.describeOutcome(report).Print(people), o.printReport(cmd, report))
 	if errors.Is(err, context.Canceled) {
 		err = errInterrupted
 	}
@@ -148,5 +145,5 @@ func (o *resolveOptions) printReport(cmd *cobra.Command, report *resolveReport) 
 	if !o.json {
 		return nil
 	}
-	return printJSON(cmd.OutOrStdout(), report)
+	return show.JSON(cmd.OutOrStdout(), report)
 }

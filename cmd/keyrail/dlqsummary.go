@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/retrytopics/admin"
 )
 
@@ -57,7 +58,7 @@ place. Give that line, or a part of it, to --error to select its letters.`,
 		s := letterSummary{Letters: letters, Errors: groups.sorted()}
 		s.PeriodSeconds, s.Periods = intoPeriods(bySecond)
 		if o.json {
-			return printJSON(cmd.OutOrStdout(), s)
+			return show.JSON(cmd.OutOrStdout(), s)
 		}
 		return s.print(cmd.OutOrStdout(), o.names.DLQ())
 	})
@@ -87,21 +88,21 @@ func (s letterSummary) print(w io.Writer, topic string) error {
 	if s.Letters == 0 {
 		return nil
 	}
-	t := table{{countLetters(s.Letters) + " in " + topic}, {}, {"LETTERS", "FIRST", "LAST", "CAUSE", "ERROR"}}
+	t := show.Table{{countLetters(s.Letters) + " in " + topic}, {}, {"LETTERS", "FIRST", "LAST", "CAUSE", "ERROR"}}
 	shown, hidden := s.Errors[:min(len(s.Errors), summaryErrors)], s.Letters
 	for _, g := range shown {
-		t.add(strconv.Itoa(g.Letters), stamp(g.First), stamp(g.Last), string(g.Cause), clip(g.Pattern, 200))
+		t.Add(strconv.Itoa(g.Letters), show.Time(g.First), show.Time(g.Last), string(g.Cause), show.Clip(g.Pattern, 200))
 		hidden -= g.Letters
 	}
 	if hidden > 0 {
-		t.add(strconv.Itoa(hidden), "", "", "", "(other errors, which --json lists)")
+		t.Add(strconv.Itoa(hidden), "", "", "", "(other errors, which --json lists)")
 	}
-	t.add()
-	t.add("LETTERS", "FROM", "UNTIL")
+	t.Add()
+	t.Add("LETTERS", "FROM", "UNTIL")
 	most := slices.MaxFunc(s.Periods, func(a, b period) int { return a.Letters - b.Letters }).Letters
 	for _, p := range s.Periods {
 		until := p.Start.Add(time.Duration(s.PeriodSeconds) * time.Second)
-		t.add(strconv.Itoa(p.Letters), stamp(p.Start), fmt.Sprint(stamp(until), "  ", strings.Repeat("#", max(1, p.Letters*barWidth/most))))
+		t.Add(strconv.Itoa(p.Letters), show.Time(p.Start), fmt.Sprint(show.Time(until), "  ", strings.Repeat("#", max(1, p.Letters*barWidth/most))))
 	}
-	return t.print(w)
+	return t.Print(w)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/retrytopics/admin"
 )
 
@@ -87,7 +88,7 @@ func (o *doctorOptions) run(ctx context.Context, stdout, stderr io.Writer) error
 		routes = append(routes, routeNeeds{plan, cfg.Routes[i].Outputs})
 	}
 
-	stop := showProgress(stderr, func() string { return "still checking" })
+	stop := show.Progress(stderr, func() string { return "still checking" })
 	c, err := o.examine(ctx, routes)
 	stop()
 	if ctx.Err() != nil {
@@ -173,11 +174,11 @@ func (c *checkup) add(verdict admin.Verdict, subject, text string) {
 
 func (o *doctorOptions) print(c checkup, stdout, stderr io.Writer) error {
 	if o.json {
-		return printJSON(stdout, c)
+		return show.JSON(stdout, c)
 	}
-	findings := table{{"VERDICT", "SUBJECT", "FINDING"}}
+	findings := show.Table{{"VERDICT", "SUBJECT", "FINDING"}}
 	for _, f := range c.Findings {
-		findings.add(string(f.Verdict), f.Subject, f.Text)
+		findings.Add(string(f.Verdict), f.Subject, f.Text)
 	}
 	if o.commands {
 		script, err := o.script(c)
@@ -185,20 +186,7 @@ func (o *doctorOptions) print(c checkup, stdout, stderr io.Writer) error {
 			return err
 		}
 		_, err = io.WriteString(stdout, script)
-		return errors.Join(err, findings.print(stderr))
+		return errors.Join(err, findings.Print(stderr))
 	}
-	return printTables(stdout, slices.Concat([]table{findings}, topicTables(c.Topics), []table{aclTable(c.ACLs)}))
-}
-
-// printTables leaves a line between tables.
-func printTables(w io.Writer, tables []table) error {
-	for i, t := range tables {
-		if i > 0 {
-			t = append(table{nil}, t...)
-		}
-		if err := t.print(w); err != nil {
-			return err
-		}
-	}
-	return nil
+	return show.Tables(stdout, slices.Concat([]show.Table{findings}, topicTables(c.Topics), []show.Table{aclTable(c.ACLs)}))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/retrytopics/admin"
 )
 
@@ -83,10 +84,10 @@ func TestDoctorTriesTheAdvertisedAddress(t *testing.T) {
 
 func TestDoctorListsTopicsAndACLsWithoutABroker(t *testing.T) {
 	t.Parallel()
-	file := mount(t, "group: billing\nroutes:\n  - topic: orders\n    retry: 1s\n  - topic: audit\n    side-topics: none\n")
+	file := saveAs(t, "file", "group: billing\nroutes:\n  - topic: orders\n    retry: 1s\n  - topic: audit\n    side-topics: none\n")
 	c := start(t, "doctor", "--brokers", closedAddr(t), "--config", file)
 	c.expectError(t, exitFailure, "a worker could not run", "cannot reach Kafka")
-	text := oneLine(c.stdout.String())
+	text := show.OneLine(c.stdout.String())
 	expectText(t, text, "billing.orders.retry.1s unknown as orders", "retention.ms=-1",
 		"worker topic audit literal Read", "worker topic billing.orders.retry. prefixed Read,Write,DescribeConfigs",
 		"operator transactional-id billing.keyrail.dlq.orders literal Write")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/retrytopics/admin"
 )
 
@@ -57,7 +58,7 @@ func (o *drainOptions) run(cmd *cobra.Command, route admin.Route) error {
 		return failed(err)
 	}
 	if o.dryRun || len(s.Members) > 0 && s.SideTopics {
-		say(stderr, "To drain and pause: %s, with %s.", o.title(), showPending(s))
+		show.Line(stderr, "To drain and pause: %s, with %s.", o.title(), showPending(s))
 		agreed, err := o.ask(cmd, "Go ahead?")
 		if err != nil {
 			return err
@@ -71,7 +72,7 @@ func (o *drainOptions) run(cmd *cobra.Command, route admin.Route) error {
 	defer cancel()
 	var latest atomic.Pointer[admin.Status]
 	latest.Store(new(s))
-	stop = showProgress(stderr, func() string { return "draining: " + showPending(*latest.Load()) })
+	stop = show.Progress(stderr, func() string { return "draining: " + showPending(*latest.Load()) })
 	drained, err := route.Drain(ctx, func(s admin.Status) { latest.Store(&s) })
 	stop()
 	if why, ended := whyEnded(ctx, err, o.timeout); ended {
@@ -80,7 +81,7 @@ func (o *drainOptions) run(cmd *cobra.Command, route admin.Route) error {
 		return failed(fmt.Errorf("not drained: %w", err))
 	}
 	if drained.Unpurged != nil {
-		say(stderr, "keyrail: warning: cannot purge the side topics, whose finished records would run again if keyrail came back after "+
+		show.Line(stderr, "keyrail: warning: cannot purge the side topics, whose finished records would run again if keyrail came back after "+
 			"offsets.retention.minutes; the workers purge them as they stop or, if they may not either, delete those topics after the hand-over: %v", drained.Unpurged)
 	}
 	return failed(o.report(stdout, drained.Status, true))
@@ -92,19 +93,19 @@ func showPending(s admin.Status) string {
 	var parts []string
 	add := func(n int, noun, more string) {
 		if n > 0 {
-			parts = append(parts, plural(n, noun)+more)
+			parts = append(parts, show.Count(n, noun)+more)
 		}
 	}
-	add(total.Retrying(), "retry", " (the last due in "+showSpan(time.Until(total.LastRetry))+")")
+	add(total.Retrying(), "retry", " (the last due in "+show.Span(time.Until(total.LastRetry))+")")
 	add(total.Held, "held record", "")
-	add(total.Scheduled, "scheduled record", " (the last due in "+showSpan(time.Until(total.LastScheduled))+")")
+	add(total.Scheduled, "scheduled record", " (the last due in "+show.Span(time.Until(total.LastScheduled))+")")
 	add(total.Replays, "replay", "")
 	add(total.ParkedKeys, "parked key", "")
 	if len(parts) == 0 {
 		parts = []string{"nothing pending"}
 	}
 	still := slices.DeleteFunc(slices.Clone(s.Partitions), func(p admin.PartitionState) bool { return !p.Still })
-	return fmt.Sprintf("%s, and %d of %s paused", strings.Join(parts, ", "), len(still), plural(len(s.Partitions), "partition"))
+	return fmt.Sprintf("%s, and %d of %s paused", strings.Join(parts, ", "), len(still), show.Count(len(s.Partitions), "partition"))
 }
 
 // advise says what could make another drain succeed.
@@ -121,30 +122,30 @@ func (o *drainOptions) advise(s admin.Status) string {
 func (o *drainOptions) report(w io.Writer, s admin.Status, drained bool) error {
 	switch {
 	case o.json:
-		return printJSON(w, drainJSON{drained, o.newStatusJSON(s)})
+		return show.JSON(w, drainJSON{drained, o.newStatusJSON(s)})
 	case !drained:
 		return o.printStatus(w, s)
 	case len(s.Members) == 0:
-		say(w, "Drained: nothing is pending and the group has no members. Another consumer can take over.")
+		show.Line(w, "Drained: nothing is pending and the group has no members. Another consumer can take over.")
 	case !s.SideTopics:
-		say(w, "Drained: the route has no side topics. Another consumer can take over at any time.")
+		show.Line(w, "Drained: the route has no side topics. Another consumer can take over at any time.")
 	default:
-		say(w, "Drained and paused. Stop the workers, check with drain again, and start the other consumer.")
+		show.Line(w, "Drained and paused. Stop the workers, check with drain again, and start the other consumer.")
 	}
 	if slices.ContainsFunc(s.Partitions, func(p admin.PartitionState) bool { return p.Paused }) {
-		say(w, "Before keyrail runs this route again: %s", o.suggest("resume"))
+		show.Line(w, "Before keyrail runs this route again: %s", o.suggest("resume"))
 	}
 	for _, p := range s.Partitions {
 		if p.Ahead > 0 {
-			say(w, "Partition %d: another consumer will repeat up to %s above the commit at offset %d, in order.",
-				p.Partition, plural(p.Ahead, "finished record"), p.Committed)
+			show.Line(w, "Partition %d: another consumer will repeat up to %s above the commit at offset %d, in order.",
+				p.Partition, show.Count(p.Ahead, "finished record"), p.Committed)
 		}
 	}
 	if letters := s.Total().DeadLetters; letters > 0 {
-		say(w, "Another consumer will not see the %s; see: %s", plural(letters, "unresolved dead letter"), o.suggest("dlq summary"))
+		show.Line(w, "Another consumer will not see the %s; see: %s", show.Count(letters, "unresolved dead letter"), o.suggest("dlq summary"))
 	}
 	for _, remark := range unknowns(s.Survey) {
-		say(w, "%s", remark)
+		show.Line(w, "%s", remark)
 	}
 	return nil
 }

@@ -7,14 +7,13 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"strconv"
 	"sync/atomic"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/keyrail/keyrail/cmd/keyrail/internal/jsonl"
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/retrytopics/admin/scan"
 )
@@ -47,27 +46,11 @@ same key, value and headers, byte for byte.`,
 	f.SortFlags = false
 	o.addFlags(cmd)
 	f.StringVarP(&o.scope.Topic, "topic", "t", "", "`name` of the topic")
-	f.Int32SliceVarP(&o.scope.Partitions, "partition", "p", nil, "`numbers` of the partitions, separated by commas")
-	f.Lookup("partition").DefValue = "all"
+	addPartitionFlag(f, &o.scope.Partitions, "all", "`numbers` of the partitions, separated by commas")
 	f.Func("from", "first `offset`, or an RFC 3339 time (default the start)", setBound(&o.scope.From))
 	f.Func("to", "`offset` or RFC 3339 time to stop before (default the end)", setBound(&o.scope.To))
 	f.BoolVar(&o.positions, "positions", false, "add each record's topic, partition, offset and timestamp")
 	return cmd
-}
-
-func setBound(bound *scan.Bound) func(string) error {
-	return func(text string) error {
-		if offset, err := strconv.ParseInt(text, 10, 64); err == nil && offset >= 0 {
-			*bound = scan.Bound{Offset: offset}
-			return nil
-		}
-		at, err := time.Parse(time.RFC3339, text)
-		if err != nil {
-			return errors.New("use an offset, or a time with its zone such as 2030-01-31T09:00:00Z")
-		}
-		*bound = scan.Bound{Time: at}
-		return nil
-	}
 }
 
 func (o *exportOptions) check() error {
@@ -98,9 +81,9 @@ func (o *exportOptions) run(ctx context.Context, stdout, stderr io.Writer) error
 		if ctx.Err() != nil {
 			err = errInterrupted
 		}
-		return fmt.Errorf("the export is incomplete after %s: %w", countRecords(written), err)
+		return fmt.Errorf("the export is incomplete after %s: %w", show.Count(written, "record"), err)
 	}
-	fmt.Fprintf(stderr, "exported %s from %s\n", countRecords(written), o.scope.Topic)
+	fmt.Fprintf(stderr, "exported %s from %s\n", show.Count(written, "record"), o.scope.Topic)
 	return nil
 }
 
@@ -110,7 +93,9 @@ func (o *exportOptions) write(ctx context.Context, client *kgo.Client, spans []s
 	for _, span := range spans {
 		most += span.End - span.Start
 	}
-	defer showProgress(stderr, func() string { return fmt.Sprintf("exported %d of at most %s", written.Load(), countRecords(most)) })()
+	defer show.Progress(stderr, func() string {
+		return fmt.Sprintf("exported %d of at most %s", written.Load(), show.Count(most, "record"))
+	})()
 
 	out := bufio.NewWriterSize(stdout, 64<<10)
 	lines := jsonl.NewWriter(out, o.positions)

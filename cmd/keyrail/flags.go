@@ -104,3 +104,9 @@ func checkHostPort(addr string) error {
 	}
 	return nil
 }
+
+// addPartitionFlag adds --partition, whose help gives byDefault for what its absence means.
+func addPartitionFlag(f *pflag.FlagSet, partitions *[]int32, byDefault, usage string) {
+	f.Int32SliceVarP(partitions, "partition", "p", nil, usage)
+	f.Lookup("partition").DefValue = byDefault
+}

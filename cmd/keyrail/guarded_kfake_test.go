@@ -19,5 +19,5 @@ func startGuarded(t *testing.T) *guarded {
 	roots.AddCert(ca.Pair.Leaf)
 	d := startDoorway(t, kfake.TLS(ca.Issue(t, "127.0.0.1").Server()), kfake.EnableSASL(), kfake.EnableACLs(), kfake.Superuser("PLAIN", "admin", "admin"))
 	root := newClient(t, d.Addr().String(), kgo.DialTLSConfig(&tls.Config{RootCAs: roots}), kgo.SASL(plain.Auth{User: "admin", Pass: "admin"}.AsMechanism()))
-	return newGuarded(t, root, append(d.flags(), "--tls-ca-file", mount(t, ca.Cert)))
+	return newGuarded(t, root, append(d.flags(), "--tls-ca-file", saveAs(t, "file", ca.Cert)))
 }

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/spf13/pflag"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -32,16 +31,6 @@ func newGuarded(t *testing.T, root *kgo.Client, listener []string) *guarded {
 	_, err := g.admin.CreateTopic(t.Context(), 1, 1, nil, g.topic)
 	noError(t, err)
 	return g
-}
-
-// poll is for what a broker learns from its controller a moment after the answer.
-func poll(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(stuckAfter); !done(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
 }
 
 func (g *guarded) route(more ...string) []string {

@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -90,9 +93,12 @@ func newInvocation(t *testing.T) *invocation {
 }
 
 func start(t *testing.T, args ...string) *invocation {
+	return startIn(context.Background(), t, args...)
+}
+
+func startIn(ctx context.Context, t *testing.T, args ...string) *invocation {
 	c := newInvocation(t)
-	var ctx context.Context
-	ctx, c.stop = context.WithCancel(context.Background())
+	ctx, c.stop = context.WithCancel(ctx)
 	go func() {
 		c.status = execute(ctx, append([]string{}, args...), c.stdout, c.stderr)
 		close(c.exited)
@@ -131,11 +137,7 @@ func expectText(t *testing.T, text string, parts ...string) {
 // startBroker returns a broker whose topic "orders" has one partition.
 func startBroker(t *testing.T) (cluster *kfake.Cluster, addr string) {
 	t.Helper()
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(cluster.Close)
+	cluster = fakeBrokers(t, kfake.SeedTopics(1, "orders"))
 	return cluster, cluster.ListenAddrs()[0]
 }
 
@@ -198,3 +200,49 @@ func closedAddr(t *testing.T) string {
 func runArgs(broker, url string, more ...string) []string {
 	return append([]string{"run", "--brokers", broker, "--group", "billing", "--topic", "orders", "--webhook", url}, more...)
 }
+
+func noError(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func decodeJSON(t *testing.T, text string, into any) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(text), into); err != nil {
+		t.Fatalf("%v in %s", err, text)
+	}
+}
+
+// poll is for what a broker learns from its controller a moment after the answer.
+func poll(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(stuckAfter); !done(); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+// saveAs writes text to a file of that name in a new directory.
+func saveAs(t *testing.T, name, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func fakeBrokers(t *testing.T, opts ...kfake.Opt) *kfake.Cluster {
+	cluster, err := kfake.NewCluster(append(opts, kfake.NumBrokers(1))...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(cluster.Close)
+	return cluster
+}
+
+// squeezed returns text with one space between words, to compare a table's rows.
+func squeezed(text string) string { return strings.Join(strings.Fields(text), " ") }

@@ -3,10 +3,10 @@ package main
 import (
 	"encoding/base64"
 	"errors"
-	"regexp"
-	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 )
 
 // addKeyFlags adds --key and --key-base64, which leave key nil unless one is given.
@@ -26,18 +26,8 @@ func addKeyFlags(cmd *cobra.Command, key *[]byte, usage string) {
 
 // keyFlag returns the flag that names key, for a command that is printed.
 func keyFlag(key []byte) string {
-	if text := string(key); showText(text) == text {
-		return "--key " + shellWord(text)
+	if text := string(key); show.Text(text) == text {
+		return "--key " + show.ShellWord(text)
 	}
 	return "--key-base64 " + base64.StdEncoding.EncodeToString(key)
-}
-
-var plainShellWord = regexp.MustCompile(`^[a-zA-Z0-9._:/@+-]+$`)
-
-// shellWord quotes text, if it has to, so that a POSIX shell reads it as one word.
-func shellWord(text string) string {
-	if plainShellWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -11,11 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keyrail/keyrail/cmd/keyrail/internal/jsonl"
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/worker/publish"
 )
-
-var errInterrupted = errors.New("interrupted")
 
 type produceOptions struct {
 	publisher publishOptions
@@ -93,7 +92,7 @@ func (o *produceOptions) run(ctx context.Context, in io.Reader, stdout, stderr i
 	sending, stop := context.WithCancel(ctx)
 	defer stop()
 	var tally lineTally
-	defer showProgress(stderr, func() string { return fmt.Sprintf("sent %s so far", tally.records()) })()
+	defer show.Progress(stderr, func() string { return fmt.Sprintf("sent %s so far", tally.records()) })()
 
 	lines := jsonl.NewReader(interruptible(sending, in), o.fromLine, o.publisher.MaxRecordBytes)
 	for {
@@ -164,7 +163,7 @@ func (t *lineTally) count(line int, err error) {
 func (t *lineTally) records() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return countRecords(t.sent)
+	return show.Count(t.sent, "record")
 }
 
 func (t *lineTally) verdict() error {
@@ -177,5 +176,5 @@ func (t *lineTally) verdict() error {
 	if t.lastSent > t.firstBad {
 		repeats = fmt.Sprintf(", which sends some of the lines up to %d again", t.lastSent)
 	}
-	return fmt.Errorf("line %d: %w; sent %s; go on with --from-line %[1]d%[4]s", t.firstBad, t.err, countRecords(t.sent), repeats)
+	return fmt.Errorf("line %d: %w; sent %s; go on with --from-line %[1]d%[4]s", t.firstBad, t.err, show.Count(t.sent, "record"), repeats)
 }

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 )
 
 // A quantity is a flag that takes a number, perhaps with a unit. It leaves ranges
@@ -110,5 +112,5 @@ func formatSpan(d time.Duration) string {
 	case d%oneDay == 0:
 		return strconv.Itoa(int(d/oneDay)) + "d"
 	}
-	return strings.Replace(strings.Replace(d.String(), "m0s", "m", 1), "h0m", "h", 1)
+	return show.Duration(d)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/retrytopics/admin"
 	"github.com/keyrail/keyrail/retrytopics/admin/scan"
 )
@@ -56,8 +57,7 @@ missing from the side topics. --skip gives up one record, and repeats nothing.`,
 	}
 	f := cmd.Flags()
 	o.target.addFlags(cmd)
-	f.Int32SliceVarP(&o.partitions, "partition", "p", nil, "`numbers` of the partitions, separated by commas")
-	f.Lookup("partition").DefValue = ""
+	addPartitionFlag(f, &o.partitions, "", "`numbers` of the partitions, separated by commas")
 	f.BoolVar(&o.all, "all-partitions", false, "move every partition")
 	f.Func("to", "`where` to read next: earliest, latest, current, an offset or an RFC 3339 time", o.setDestination)
 	f.Func("skip", "`offset` of one unfinished record to count as finished", func(text string) error {
@@ -105,10 +105,7 @@ func (o *seekOptions) run(cmd *cobra.Command, route admin.Route) error {
 	if err != nil {
 		return failed(err)
 	}
-	plan := cmd.OutOrStdout()
-	if o.json {
-		plan = cmd.ErrOrStderr()
-	}
+	plan := forPeople(cmd, o.json)
 	if err := printMoves(plan, moves); err != nil {
 		return failed(err)
 	}
@@ -126,22 +123,22 @@ func (o *seekOptions) run(cmd *cobra.Command, route admin.Route) error {
 		for _, m := range moves {
 			result.Moves = append(result.Moves, moveJSON{m.Partition, m.From, m.To, m.Skips, m.Repeats})
 		}
-		return failed(printJSON(cmd.OutOrStdout(), result))
+		return failed(show.JSON(cmd.OutOrStdout(), result))
 	}
 	if agreed {
-		say(cmd.OutOrStdout(), "Moved. The workers can start.")
+		show.Line(cmd.OutOrStdout(), "Moved. The workers can start.")
 	}
 	return nil
 }
 
 func printMoves(w io.Writer, moves []admin.Move) error {
-	rows := table{{"PARTITION", "FROM", "TO", "SKIPS", "REPEATS"}}
+	rows := show.Table{{"PARTITION", "FROM", "TO", "SKIPS", "REPEATS"}}
 	for _, m := range moves {
 		from := "none"
 		if m.From >= 0 {
 			from = fmt.Sprint(m.From)
 		}
-		rows.add(fmt.Sprint(m.Partition), from, fmt.Sprint(m.To), fmt.Sprint(m.Skips), fmt.Sprint(m.Repeats))
+		rows.Add(fmt.Sprint(m.Partition), from, fmt.Sprint(m.To), fmt.Sprint(m.Skips), fmt.Sprint(m.Repeats))
 	}
-	return rows.print(w)
+	return rows.Print(w)
 }

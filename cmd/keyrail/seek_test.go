@@ -24,8 +24,8 @@ func (r *liveRoute) haltByLosingARetry() (halt string, stop func()) {
 	var upTo kadm.Offsets
 	upTo.AddOffset(r.names.Tier(time.Hour), 0, -1, -1)
 	deleted, err := kadm.NewClient(r.client).DeleteRecords(r.t.Context(), upTo)
-	r.must(err)
-	r.must(deleted.Error())
+	noError(r.t, err)
+	noError(r.t, deleted.Error())
 	stop = r.startWorker()
 	return r.awaitHalt(), stop
 }
@@ -44,7 +44,7 @@ func (r *liveRoute) commit(c offsets.Commit) {
 	r.t.Helper()
 	var commits kadm.Offsets
 	commits.Add(kadm.Offset{Topic: r.names.Source, At: c.Offset(), LeaderEpoch: -1, Metadata: c.Metadata()})
-	r.must(kadm.NewClient(r.client).CommitAllOffsets(r.t.Context(), r.names.Group, commits))
+	noError(r.t, kadm.NewClient(r.client).CommitAllOffsets(r.t.Context(), r.names.Group, commits))
 }
 
 func TestSeekCuresALossInTheSideTopics(t *testing.T) {
@@ -71,10 +71,10 @@ func TestSeekCuresACommitThatDoesNotFitTheTopic(t *testing.T) {
 			r.awaitCaughtUp()
 			stop()
 			commits, err := kadm.NewClient(r.client).FetchOffsets(kadm.RequireStable(t.Context()), r.names.Group)
-			r.must(err)
+			noError(r.t, err)
 			stored := commits[r.names.Source][0]
 			c, err := offsets.Parse(stored.At, stored.Metadata)
-			r.must(err)
+			noError(r.t, err)
 			spoil(&c)
 			r.commit(c)
 
@@ -160,7 +160,7 @@ func TestSeekFindsEachDestination(t *testing.T) {
 
 	route := admin.Route{Client: r.client, Names: r.names}
 	stale, err := route.PlanSeek(t.Context(), nil, admin.Destination{Kind: admin.ToEarliest})
-	r.must(err)
+	noError(r.t, err)
 	r.run("seek", "--all-partitions", "--to", "latest", "--yes")
 	if err := route.Seek(t.Context(), stale); err == nil || !strings.Contains(err.Error(), "has changed") {
 		t.Errorf("a stale plan gives %v", err)

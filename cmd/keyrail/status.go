@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/retrytopics/admin"
 )
 
@@ -49,8 +50,7 @@ With --key it tells why that key's records have not been handled, and what helps
 	f.BoolVarP(&o.watch, "watch", "w", false, "show it again and again, until interrupted")
 	f.DurationVar(&o.interval, "interval", 2*time.Second, "with --watch, the rest between two looks")
 	addKeyFlags(cmd, &o.query.Key, "explain what the records of this `key` wait for")
-	f.Int32SliceVarP(&o.query.Partitions, "partition", "p", nil, "with --key, the `numbers` of the partitions to search")
-	f.Lookup("partition").DefValue = "all"
+	addPartitionFlag(f, &o.query.Partitions, "all", "with --key, the `numbers` of the partitions to search")
 	f.Int64Var(&o.query.Search, "search", 100_000, "with --key, the most `offsets` of each partition's lag to search")
 	return cmd
 }
@@ -73,7 +73,7 @@ func (o *statusOptions) run(ctx context.Context, route admin.Route, stdout, stde
 	for first := true; ; first = false {
 		// A page is written whole, so that a terminal does not flicker.
 		var page bytes.Buffer
-		if o.watch && !o.json && isTerminal(stdout, 1) {
+		if o.watch && !o.json && show.IsTerminal(stdout, 1) {
 			page.WriteString(clearScreen)
 		} else if !first && !o.json {
 			page.WriteString("\n")
@@ -86,7 +86,7 @@ func (o *statusOptions) run(ctx context.Context, route admin.Route, stdout, stde
 		case err != nil && first:
 			return err
 		case err != nil: // a watch outlasts a broker's restart
-			say(stderr, "keyrail: %v", err)
+			show.Line(stderr, "keyrail: %v", err)
 		default:
 			if _, err := page.WriteTo(stdout); err != nil || !o.watch {
 				return err
@@ -110,7 +110,7 @@ func (o *statusOptions) look(ctx context.Context, route admin.Route, page, stder
 		}
 		report := o.newKeyReport(s)
 		if o.json {
-			return printJSON(page, report)
+			return show.JSON(page, report)
 		}
 		return report.print(page, o.title())
 	}
@@ -119,7 +119,7 @@ func (o *statusOptions) look(ctx context.Context, route admin.Route, page, stder
 		return err
 	}
 	if o.json {
-		return printJSON(page, o.newStatusJSON(s))
+		return show.JSON(page, o.newStatusJSON(s))
 	}
 	return o.printStatus(page, s)
 }

@@ -106,7 +106,7 @@ func TestStatusWatchGoesOnUntilInterrupted(t *testing.T) {
 	c.stop()
 	c.expectExit(t, 0)
 	for line := range strings.Lines(c.stdout.String()) {
-		r.decode(line, new(statusJSON))
+		decodeJSON(r.t, line, new(statusJSON))
 	}
 }
 

@@ -5,13 +5,14 @@ import (
 	"io"
 	"time"
 
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/retrytopics/admin"
 )
 
 // A keyReport says why a key's records have not been handled.
 type keyReport struct {
-	keyJSON
+	show.KeyJSON
 	Partitions []keyPlace `json:"partitions"`
 	Unsearched int64      `json:"unsearched_offsets"`
 	Unknown    []string   `json:"unknown"`
@@ -75,12 +76,12 @@ var keyStateMeanings = map[keyState]string{
 
 func (o *statusOptions) newKeyReport(s admin.KeyStatus) keyReport {
 	r := keyReport{
-		keyJSON: newKeyJSON(o.query.Key), Partitions: []keyPlace{}, Unsearched: s.Unsearched,
+		KeyJSON: show.NewKeyJSON(o.query.Key), Partitions: []keyPlace{}, Unsearched: s.Unsearched,
 		Unknown: append([]string{}, s.Unknown...), remarks: unknowns(s.Survey),
 	}
 	if s.Unsearched > 0 {
 		r.remarks = append(r.remarks, fmt.Sprintf("%s of the lag were not searched: raise --search, and give --partition if you know it.",
-			plural(s.Unsearched, "offset")))
+			show.Count(s.Unsearched, "offset")))
 	}
 	for _, k := range s.Found {
 		p := s.Partitions[k.Partition]
@@ -154,41 +155,41 @@ func (o *statusOptions) advise(p keyPlace, k admin.KeyBacklog) (advice []string)
 }
 
 func (r keyReport) print(w io.Writer, route string) error {
-	key := showBytes(r.Key)
+	key := show.Bytes(r.Key)
 	if len(r.Partitions) == 0 {
-		say(w, "Found no unfinished record and no unresolved dead letter of key %s for %s.", key, route)
+		show.Line(w, "Found no unfinished record and no unresolved dead letter of key %s for %s.", key, route)
 	}
 	for i, p := range r.Partitions {
 		if i > 0 {
 			fmt.Fprintln(w)
 		}
-		say(w, "Key %s in partition %d is %s: %s.", key, p.Partition, p.State, keyStateMeanings[p.State])
-		if err := p.table().print(w); err != nil {
+		show.Line(w, "Key %s in partition %d is %s: %s.", key, p.Partition, p.State, keyStateMeanings[p.State])
+		if err := p.table().Print(w); err != nil {
 			return err
 		}
 	}
 	for _, remark := range r.remarks {
-		say(w, "%s", remark)
+		show.Line(w, "%s", remark)
 	}
 	return nil
 }
 
-func (p keyPlace) table() (rows table) {
-	add := func(name, format string, args ...any) { rows.add("  "+name, fmt.Sprintf(format, args...)) }
+func (p keyPlace) table() (rows show.Table) {
+	add := func(name, format string, args ...any) { rows.Add("  "+name, fmt.Sprintf(format, args...)) }
 	if h := p.Head; h != nil {
-		add("head", "offset %d, written %s, in %s", h.Offset, showMoment(h.Timestamp), h.Topic)
+		add("head", "offset %d, written %s, in %s", h.Offset, show.Moment(h.Timestamp), h.Topic)
 		if h.Cause != "" {
-			add("attempts", "%d, since %s", h.Attempts, showMoment(h.FirstFailure))
+			add("attempts", "%d, since %s", h.Attempts, show.Moment(h.FirstFailure))
 			add("last error", "%s (%s)", h.Error, h.Cause)
 		}
 		if !h.NextAttempt.IsZero() {
-			add("next attempt", "%s", showMoment(h.NextAttempt))
+			add("next attempt", "%s", show.Moment(h.NextAttempt))
 		}
 	}
 	if p.State == keyUnread {
-		add("before it", "%s", plural(p.Head.Offset-max(p.Committed, 0), "offset"))
+		add("before it", "%s", show.Count(p.Head.Offset-max(p.Committed, 0), "offset"))
 	}
-	add("behind it", "%s", plural(p.Behind, "record"))
+	add("behind it", "%s", show.Count(p.Behind, "record"))
 	if p.Scheduled > 0 {
 		add("scheduled", "%d", p.Scheduled)
 	}

@@ -11,7 +11,7 @@ import (
 func (r *liveRoute) keyPlaces(flags ...string) []keyPlace {
 	r.t.Helper()
 	var report struct{ Partitions []keyPlace }
-	r.decode(r.run(append([]string{"status", "--json"}, flags...)...), &report)
+	decodeJSON(r.t, r.run(append([]string{"status", "--json"}, flags...)...), &report)
 	return report.Partitions
 }
 

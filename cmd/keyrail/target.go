@@ -1,13 +1,19 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/retrytopics"
+	"github.com/keyrail/keyrail/retrytopics/admin"
+	"github.com/keyrail/keyrail/retrytopics/admin/scan"
 )
 
 // A target is the flags that name one route of a group, for an operator's command.
@@ -42,4 +48,34 @@ func (t *target) open() (*kgo.Client, error) {
 		return nil, fmt.Errorf("--side-topic-template %w", err)
 	}
 	return t.client()
+}
+
+// onRoute calls do with the route that the flags name.
+func (t *target) onRoute(do func(admin.Route) error) error {
+	client, err := t.open()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return do(admin.Route{Client: client, Names: t.names})
+}
+
+// suggest returns a command line for the same route, less the flags for connecting.
+func (t *target) suggest(command string, flags ...string) string {
+	words := []string{"keyrail", command, "--group", show.ShellWord(t.names.Group), "--topic", t.names.Source}
+	if t.names.Template != retrytopics.DefaultTemplate {
+		words = append(words, "--side-topic-template", show.ShellWord(t.names.Template))
+	}
+	return strings.Join(append(words, flags...), " ")
+}
+
+// title names the route for people.
+func (t *target) title() string { return fmt.Sprintf("group %s on %s", t.names.Group, t.names.Source) }
+
+// showReading reports on the scans that are made in the context that it returns.
+func showReading(ctx context.Context, stderr io.Writer) (_ context.Context, stop func()) {
+	var meter scan.Meter
+	return scan.WithMeter(ctx, &meter), show.Progress(stderr, func() string {
+		return fmt.Sprintf("read %d of %d offsets so far", meter.Passed.Load(), meter.Asked.Load())
+	})
 }

@@ -120,11 +120,3 @@ func newSpanExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
 func otlpVariable(name string) string {
 	return cmp.Or(strings.TrimSpace(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name)), strings.TrimSpace(os.Getenv("OTEL_EXPORTER_OTLP_"+name)))
 }
-
-// trace gives the publisher what the OTEL_* variables ask for. The caller
-// flushes once the publisher has stopped.
-func (o *publishOptions) trace(log *slog.Logger) (flush func()) {
-	t := startTelemetry(log)
-	o.TracerProvider, o.Propagator = t.provider, t.propagator
-	return t.flush
-}

@@ -2,57 +2,12 @@ package main
 
 import (
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/retrytopics/admin"
 )
-
-// A topicRow is a side topic as it should be, and how it stands.
-type topicRow struct {
-	Name       string            `json:"name"`
-	Source     string            `json:"source"`
-	State      admin.TopicState  `json:"state"`
-	Partitions int               `json:"partitions,omitzero"` // not known if the source cannot be seen
-	Replicas   int               `json:"replicas,omitzero"`
-	Configs    map[string]string `json:"configs"`
-}
-
-func newTopicRow(plan admin.Plan, t admin.SideTopic) topicRow {
-	return topicRow{t.Name, plan.Names.Source, t.State, t.Partitions, t.Replicas, t.Configs}
-}
-
-func (t topicRow) settings() []string {
-	var pairs []string
-	for _, key := range slices.Sorted(maps.Keys(t.Configs)) {
-		pairs = append(pairs, key+"="+t.Configs[key])
-	}
-	return pairs
-}
-
-// topicTables returns the topics, and below them the settings that all share.
-func topicTables(topics []topicRow) []table {
-	if len(topics) == 0 {
-		return nil
-	}
-	shared := topics[0].settings()
-	for _, t := range topics {
-		shared = slices.DeleteFunc(shared, func(pair string) bool { return !slices.Contains(t.settings(), pair) })
-	}
-	list := table{{"TOPIC", "STATE", "PARTITIONS", "REPLICAS"}}
-	for _, t := range topics {
-		partitions, replicas := fmt.Sprint(t.Partitions), fmt.Sprint(t.Replicas)
-		own := slices.DeleteFunc(t.settings(), func(pair string) bool { return slices.Contains(shared, pair) })
-		if t.Partitions == 0 {
-			partitions, replicas, own = "as "+t.Source, "as "+t.Source, append(own, "min.insync.replicas as "+t.Source)
-		}
-		list.add(t.Name, string(t.State), partitions, replicas, strings.Join(own, " "))
-	}
-	return []table{list, {{"Settings for each: " + strings.Join(shared, " ")}}}
-}
 
 type topicsOptions struct {
 	routeOptions
@@ -77,12 +32,7 @@ changes nothing at all if the brokers would refuse any part.`,
 	create.Flags().BoolVar(&o.json, "json", false, "print JSON, for scripts")
 	o.addFlags(create)
 
-	cmd := &cobra.Command{
-		Use: "topics", Short: "Make a worker's side topics", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(create)
-	return cmd
+	return groupOf(&cobra.Command{Use: "topics", Short: "Make a worker's side topics"}, create)
 }
 
 func (o *topicsOptions) create(cmd *cobra.Command) error {
@@ -112,16 +62,13 @@ func (o *topicsOptions) create(cmd *cobra.Command) error {
 			}
 		}
 	}
-	preview := stdout
-	if o.json {
-		preview = cmd.ErrOrStderr()
-	}
-	if err := printTables(preview, topicTables(topics)); err != nil {
+	preview := forPeople(cmd, o.json)
+	if err := show.Tables(preview, topicTables(topics)); err != nil {
 		return failed(err)
 	}
 	if len(faults) > 0 {
 		for _, fault := range faults[1:] {
-			fmt.Fprintln(cmd.ErrOrStderr(), showText(fault.Error()))
+			fmt.Fprintln(cmd.ErrOrStderr(), show.Text(fault.Error()))
 		}
 		return failed(fmt.Errorf("%w; nothing was changed", faults[0]))
 	}
@@ -143,7 +90,7 @@ func (o *topicsOptions) create(cmd *cobra.Command) error {
 	if !o.json {
 		return nil
 	}
-	return failed(printJSON(stdout, struct {
+	return failed(show.JSON(stdout, struct {
 		Changed bool       `json:"changed"`
 		Topics  []topicRow `json:"topics"` // with their states from before
 	}{agreed, topics}))

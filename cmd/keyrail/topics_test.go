@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/retrytopics/admin"
 )
 
@@ -66,7 +67,7 @@ func TestTopicsCreateGrowsThoseInUse(t *testing.T) {
 	flags := billing(broker, "--side-topics", "dlq")
 	script := startWith(t, []string{"doctor", "--commands"}, flags)
 	script.expectExit(t, 0)
-	expectText(t, oneLine(script.stdout.String()), `--alter \ --topic=billing.orders.dlq --partitions=3`)
+	expectText(t, show.OneLine(script.stdout.String()), `--alter \ --topic=billing.orders.dlq --partitions=3`)
 	expectTopics(t, broker, 3, "orders")
 	startWith(t, createTopics, flags, []string{"--yes"}).expectExit(t, 0)
 	expectTopics(t, broker, 3, "billing.orders.control billing.orders.dlq orders")

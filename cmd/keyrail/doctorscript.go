@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/retrytopics/admin"
 )
 
@@ -121,8 +122,8 @@ func (s *script) quote(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}
-	if showText(text) != text {
+	if show.Text(text) != text {
 		s.err = fmt.Errorf("%q has a character that cannot be printed in a script: use --json", text)
 	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	return show.ShellQuote(text)
 }

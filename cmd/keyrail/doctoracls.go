@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
 	"github.com/keyrail/keyrail/retrytopics/admin"
 )
 
@@ -60,13 +61,13 @@ func listACLs(routes []routeNeeds) []aclRow {
 	return rows
 }
 
-func aclTable(acls []aclRow) table {
-	t := table{{"ROLE", "RESOURCE", "NAME", "PATTERN", "OPERATIONS", "TO"}}
+func aclTable(acls []aclRow) show.Table {
+	t := show.Table{{"ROLE", "RESOURCE", "NAME", "PATTERN", "OPERATIONS", "TO"}}
 	for _, a := range acls {
 		if a.Optional {
 			a.Purpose += " (optional)"
 		}
-		t.add(a.Role, a.Resource, a.Name, a.Pattern, strings.Join(a.Operations, ","), a.Purpose)
+		t.Add(a.Role, a.Resource, a.Name, a.Pattern, strings.Join(a.Operations, ","), a.Purpose)
 	}
 	return t
 }

@@ -2,17 +2,13 @@ package main
 
 import (
 	"fmt"
-	"io"
+	"log/slog"
 	"math"
-	"sync"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/keyrail/keyrail/worker/publish"
 )
-
-const progressEvery = 2 * time.Second
 
 // publishOptions are the flags of the commands that send records.
 type publishOptions struct {
@@ -30,7 +26,7 @@ func (o *publishOptions) addFlags(cmd *cobra.Command) {
 	f.IntVar(&o.MaxRecordBytes, "max-record-bytes", publish.DefaultMaxRecordBytes, "largest record or batch; keep it below the topic's max.message.bytes")
 }
 
-// check is to [publish.Config] what [routeOptions.check] is to a worker's.
+// check refuses bad flags, and completes the [publish.Config].
 func (o *publishOptions) check() (err error) {
 	o.Brokers = o.brokers
 	switch o.ClientOptions, err = o.options(); {
@@ -44,29 +40,10 @@ func (o *publishOptions) check() (err error) {
 	return nil
 }
 
-// showProgress writes status as a line at each interval, until it is stopped.
-func showProgress(w io.Writer, status func() string) (stop func()) {
-	var writer sync.WaitGroup
-	stopped := make(chan struct{})
-	writer.Go(func() {
-		for ticks := time.Tick(progressEvery); ; {
-			select {
-			case <-stopped:
-				return
-			case <-ticks:
-				fmt.Fprintln(w, status())
-			}
-		}
-	})
-	return func() {
-		close(stopped)
-		writer.Wait()
-	}
-}
-
-func countRecords(n int64) string {
-	if n == 1 {
-		return "1 record"
-	}
-	return fmt.Sprint(n, " records")
+// trace gives the publisher what the OTEL_* variables ask for. The caller
+// flushes once the publisher has stopped.
+func (o *publishOptions) trace(log *slog.Logger) (flush func()) {
+	t := startTelemetry(log)
+	o.TracerProvider, o.Propagator = t.provider, t.propagator
+	return t.flush
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"log/slog"
 	"os"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/keyrail/keyrail/retrytopics"
@@ -57,15 +55,6 @@ func newLiveRoute(t *testing.T, route worker.Route) *liveRoute {
 	return newLiveRouteAt(t, brokers, route)
 }
 
-func fakeBrokers(t *testing.T, opts ...kfake.Opt) *kfake.Cluster {
-	cluster, err := kfake.NewCluster(append(opts, kfake.NumBrokers(1))...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(cluster.Close)
-	return cluster
-}
-
 func newLiveRouteAt(t *testing.T, brokers string, route worker.Route) *liveRoute {
 	id := rand.Text()[:8]
 	r := &liveRoute{t: t, brokers: brokers, route: route, unblock: make(chan struct{}),
@@ -81,20 +70,13 @@ func newLiveRouteAt(t *testing.T, brokers string, route worker.Route) *liveRoute
 	return r
 }
 
-func (r *liveRoute) must(err error) {
-	r.t.Helper()
-	if err != nil {
-		r.t.Fatal(err)
-	}
-}
-
 func (r *liveRoute) createTopic(name string) {
 	_, err := kadm.NewClient(r.client).CreateTopic(r.t.Context(), 2, 1, nil, name)
-	r.must(err)
+	noError(r.t, err)
 	r.await("the topic", func() bool {
 		ends, err := kadm.NewClient(r.client).ListEndOffsets(r.t.Context(), name)
 		if err = errors.Join(err, ends.Error()); !kerr.IsRetriable(err) {
-			r.must(err)
+			noError(r.t, err)
 		}
 		return err == nil
 	})
@@ -167,7 +149,7 @@ func (r *liveRoute) startWorker() (stop func()) {
 	cfg := r.config
 	cfg.Routes, cfg.DrainTimeout = []worker.Route{r.route}, time.Second
 	w, err := worker.New(cfg)
-	r.must(err)
+	noError(r.t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -194,7 +176,7 @@ func (r *liveRoute) sendStamped(partition int32, stamp time.Time, records ...str
 		key, value, _ := strings.Cut(record, ":")
 		batch = append(batch, &kgo.Record{Topic: r.names.Source, Partition: partition, Key: []byte(key), Value: []byte(value), Timestamp: stamp})
 	}
-	r.must(r.client.ProduceSync(r.t.Context(), batch...).FirstErr())
+	noError(r.t, r.client.ProduceSync(r.t.Context(), batch...).FirstErr())
 }
 
 func (r *liveRoute) args(args ...string) []string {
@@ -228,14 +210,9 @@ func (r *liveRoute) expectFailure(args []string, parts ...string) *invocation {
 	return c
 }
 
-func (r *liveRoute) decode(text string, into any) {
-	r.t.Helper()
-	r.must(json.Unmarshal([]byte(text), into))
-}
-
 func (r *liveRoute) status() (s statusJSON) {
 	r.t.Helper()
-	r.decode(r.run("status", "--json"), &s)
+	decodeJSON(r.t, r.run("status", "--json"), &s)
 	return s
 }
 
@@ -281,6 +258,3 @@ func (r *liveRoute) expectHandled(want ...string) {
 		r.t.Errorf("handled %q, want %q", got, want)
 	}
 }
-
-// squeezed returns text with one space between words, to compare a table's rows.
-func squeezed(text string) string { return strings.Join(strings.Fields(text), " ") }
