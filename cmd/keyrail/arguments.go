@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -31,4 +32,34 @@ func hideFlagSecret(_ *cobra.Command, err error) error {
 		return fmt.Errorf("--%s is not valid: %w", bad.GetFlag().Name, bad.Unwrap())
 	}
 	return err
+}
+
+// missingFlags names at once all that a route lacks, or returns nil.
+func missingFlags(hasBrokers, hasGroup, hasTopic bool) error {
+	var missing []string
+	if !hasBrokers {
+		missing = append(missing, "--brokers HOST:PORT")
+	}
+	if !hasGroup {
+		missing = append(missing, "--group NAME")
+	}
+	if !hasTopic {
+		missing = append(missing, "--topic NAME")
+	}
+	if missing == nil {
+		return nil
+	}
+	return fmt.Errorf("missing %s", strings.Join(missing, ", "))
+}
+
+// noUnknownCommand is [cobra.NoArgs] for a command that only has subcommands.
+func noUnknownCommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	var names []string
+	for _, sub := range cmd.Commands() {
+		names = append(names, sub.Name())
+	}
+	return fmt.Errorf("unknown command %q for %q: use %s", args[0], cmd.CommandPath(), strings.Join(names, ", "))
 }

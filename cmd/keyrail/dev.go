@@ -27,8 +27,8 @@ func newDevCommand() *cobra.Command {
 		Short: "Run an in-memory Kafka broker on loopback",
 		Long: `Dev runs a broker on 127.0.0.1 until it is stopped, for local work with any
 Kafka client. It is franz-go's kfake, not Apache Kafka, and it keeps everything
-in memory. A topic is created when a client asks for that, as producers
-usually do.`,
+in memory. A topic is created when a client asks for that, as kcat does and
+keyrail's own commands do not.`,
 		Example: "  keyrail dev --topic orders",
 		Args:    noArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), cmd.OutOrStdout()) },

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -76,7 +77,11 @@ func (o *drainOptions) run(cmd *cobra.Command, route admin.Route) error {
 	drained, err := route.Drain(ctx, func(s admin.Status) { latest.Store(&s) })
 	stop()
 	if why, ended := whyEnded(ctx, err, o.timeout); ended {
-		return failed(fmt.Errorf("not drained: %s with %s; %s", why, showPending(*latest.Load()), o.advise(*latest.Load())))
+		advice := "it is safe to drain again"
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			advice = o.advise(*latest.Load())
+		}
+		return failed(fmt.Errorf("not drained: %s with %s; %s", why, showPending(*latest.Load()), advice))
 	} else if err != nil {
 		return failed(fmt.Errorf("not drained: %w", err))
 	}

@@ -75,7 +75,7 @@ func TestDrainThatIsInterruptedResumesWhatItPaused(t *testing.T) {
 	drain.stderr.await(t, "1 of 2 partitions paused")
 	drain.stop()
 	drain.expectExit(t, exitFailure)
-	expectText(t, drain.stderr.String(), "not drained: interrupted")
+	expectText(t, drain.stderr.String(), "not drained: interrupted", "it is safe to drain again")
 	r.send(1, "b:ok")
 	r.expectHandled("b:ok")
 }

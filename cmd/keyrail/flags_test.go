@@ -18,6 +18,10 @@ func TestBadCommandLineIsOneLineAndStatus2(t *testing.T) {
 
 		"missing --brokers HOST:PORT, --topic NAME": {"run", "--group", "g"},
 
+		"missing --brokers HOST:PORT, --group NAME, --topic NAME": {"status"},
+
+		`unknown command "lst" for "keyrail dlq": use export, list,`: {"dlq", "lst"},
+
 		"unknown flag: --a [31m b":          run("--a\x1b[31m\nb"),
 		`unexpected argument "30s"`:         run("--retry", "1s,", "30s"),
 		`"30" is not a delay`:               run("--retry", "1s,30"),

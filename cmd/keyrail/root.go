@@ -40,7 +40,7 @@ func eachCommand(cmd *cobra.Command, do func(*cobra.Command)) {
 // groupOf makes cmd the parent of commands, with no work of its own.
 func groupOf(cmd *cobra.Command, commands ...*cobra.Command) *cobra.Command {
 	// Without these, cobra would answer a mistyped subcommand with status 0.
-	cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	cmd.Args, cmd.RunE = noUnknownCommand, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	cmd.AddCommand(commands...)
 	return cmd
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -101,21 +100,9 @@ func (o *routeOptions) describe() (worker.Config, routeSet, error) {
 }
 
 func (o *routeOptions) checkRequired(topics []string) error {
-	var missing []string
-	if len(o.brokers) == 0 {
-		missing = append(missing, "--brokers HOST:PORT")
+	err := missingFlags(len(o.brokers) > 0, o.config.Group != "" || o.config.Broadcast, len(topics) > 0)
+	if err != nil && o.sources.path != "" {
+		return fmt.Errorf("%w, as a flag, a variable or a key of %s", err, o.sources.path)
 	}
-	if o.config.Group == "" && !o.config.Broadcast {
-		missing = append(missing, "--group NAME")
-	}
-	if len(topics) == 0 {
-		missing = append(missing, "--topic NAME")
-	}
-	switch {
-	case missing != nil && o.sources.path != "":
-		return fmt.Errorf("missing %s, as a flag, a variable or a key of %s", strings.Join(missing, ", "), o.sources.path)
-	case missing != nil:
-		return fmt.Errorf("missing %s", strings.Join(missing, ", "))
-	}
-	return nil
+	return err
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -35,11 +34,8 @@ func (t *target) addFlags(cmd *cobra.Command) {
 
 // open checks the flags, and returns a client for the caller to close.
 func (t *target) open() (*kgo.Client, error) {
-	switch {
-	case t.names.Group == "":
-		return nil, errors.New("missing --group NAME")
-	case t.names.Source == "":
-		return nil, errors.New("missing --topic NAME")
+	if err := missingFlags(len(t.brokers) > 0, t.names.Group != "", t.names.Source != ""); err != nil {
+		return nil, err
 	}
 	if err := retrytopics.CheckName(t.names.Source); err != nil {
 		return nil, fmt.Errorf("--topic: %w", err)
