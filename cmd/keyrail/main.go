@@ -8,7 +8,12 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
+
+// A signal that comes again within echoTime counts once: GNU timeout and some
+// launchers send it to both the process and its group.
+const echoTime = 200 * time.Millisecond
 
 func main() {
 	os.Exit(execute(untilSignal(), os.Args[1:], os.Stdout, os.Stderr))
@@ -21,9 +26,13 @@ func untilSignal() context.Context {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	go func() {
-		<-signals
+		first := (<-signals).(syscall.Signal)
+		at := time.Now()
 		cancel()
 		second := (<-signals).(syscall.Signal)
+		for second == first && time.Since(at) < echoTime {
+			second = (<-signals).(syscall.Signal)
+		}
 		fmt.Fprintln(os.Stderr, "keyrail: second signal: exiting at once; a worker repeats the records since its last checkpoint")
 		os.Exit(128 + int(second))
 	}()

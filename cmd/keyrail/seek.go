@@ -17,7 +17,7 @@ type seekOptions struct {
 	target
 	consent
 	partitions []int32
-	all        bool
+	all, isNew bool
 	to         admin.Destination
 }
 
@@ -68,6 +68,7 @@ missing from the side topics. --skip gives up one record, and repeats nothing.`,
 		o.to = admin.Destination{Kind: admin.PastRecord, Offset: int64(offset)}
 		return nil
 	})
+	f.BoolVar(&o.isNew, "new", false, "the group has never read this topic: say where it starts")
 	o.consent.addFlags(cmd)
 	return cmd
 }
@@ -101,6 +102,7 @@ func (o *seekOptions) check(cmd *cobra.Command) error {
 }
 
 func (o *seekOptions) run(cmd *cobra.Command, route admin.Route) error {
+	o.to.New = o.isNew
 	moves, err := route.PlanSeek(cmd.Context(), o.partitions, o.to)
 	if err != nil {
 		return failed(err)

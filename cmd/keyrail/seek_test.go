@@ -184,3 +184,13 @@ func TestSeekWantsOneDestinationAndItsPartitions(t *testing.T) {
 		start(t, strings.Fields("seek "+args)...).expectError(t, exitUsage, want)
 	}
 }
+
+func TestSeekSaysWhereANewGroupStarts(t *testing.T) {
+	r := newLiveRoute(t, worker.Route{SideTopics: worker.NoSideTopics})
+	r.send(0, "a:old")
+	r.expectFailure([]string{"seek", "--all-partitions", "--to", "latest", "--yes"}, "--new")
+	r.run("seek", "--new", "--all-partitions", "--to", "latest", "--yes")
+	r.send(0, "a:new")
+	r.startWorker()
+	r.expectHandled("a:new")
+}

@@ -20,6 +20,8 @@ type Destination struct {
 	Kind   DestinationKind
 	Offset int64     // for ToOffset and PastRecord
 	Time   time.Time // for ToTime
+	// New allows a route that has never run, which is otherwise taken for a typing mistake.
+	New bool
 }
 
 // A DestinationKind says how a [Destination] is found.
@@ -50,7 +52,7 @@ type Move struct {
 // PlanSeek returns the moves that take source partitions to a destination, and
 // changes nothing. No partitions means all. It fails if the group has members.
 func (r Route) PlanSeek(ctx context.Context, partitions []int32, to Destination) ([]Move, error) {
-	s, err := r.surveyStopped(ctx)
+	s, err := r.surveyStopped(ctx, to.New)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +137,7 @@ func (m *Move) skip(p PartitionState, offset int64) error {
 // Seek makes the moves of [Route.PlanSeek], provided that the group still has no
 // members and the same commits. Work that is pending in side topics is kept.
 func (r Route) Seek(ctx context.Context, moves []Move) error {
-	s, err := r.surveyStopped(ctx)
+	s, err := r.surveyStopped(ctx, true) // the plan has checked the names
 	if err != nil {
 		return err
 	}
@@ -155,8 +157,14 @@ func (r Route) Seek(ctx context.Context, moves []Move) error {
 	return nil
 }
 
-func (r Route) surveyStopped(ctx context.Context) (Survey, error) {
+func (r Route) surveyStopped(ctx context.Context, mayBeNew bool) (Survey, error) {
 	s, err := r.Survey(ctx)
+	if errors.As(err, new(unknownError)) {
+		if !mayBeNew {
+			return s, fmt.Errorf("%w, or give --new to say where a new route starts", err)
+		}
+		err = nil
+	}
 	if err == nil && len(s.Members) > 0 {
 		err = fmt.Errorf("group %s has members, such as %s on %s: stop them all first; one that was killed counts until its session times out",
 			r.Names.Group, s.Members[0].ID, s.Members[0].Host)

@@ -137,10 +137,13 @@ func (r Route) recognize(s Survey) error {
 	case s.commits[r.Names.Source] != nil, slices.ContainsFunc(s.Partitions, func(p PartitionState) bool { return p.Owner != "" }):
 		return nil
 	case len(topics) == 0 && len(s.Members) == 0:
-		return fmt.Errorf("group %s has no members, commits or side topics: check its name", r.Names.Group)
+		return unknownError{fmt.Errorf("group %s has no members, commits or side topics: check its name", r.Names.Group)}
 	}
-	return fmt.Errorf("group %s does not consume topic %s: check both names", r.Names.Group, r.Names.Source)
+	return unknownError{fmt.Errorf("group %s does not consume topic %s: check both names", r.Names.Group, r.Names.Source)}
 }
+
+// An unknownError says that a route has never run. Its survey lacks only the notes.
+type unknownError struct{ error }
 
 func containsAll(text string, parts ...string) bool {
 	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })

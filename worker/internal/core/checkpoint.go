@@ -75,7 +75,7 @@ func (p *Partition) Hurried() bool {
 func (p *Partition) writeCopy(to Log, r *Record, failure *retrytopics.Failure, now time.Time) bool {
 	if size := r.WireSize(); size > p.cfg.MaxCopyBytes {
 		p.Halt(fmt.Errorf("the record at offset %d has %d bytes, and %s takes at most %d; "+
-			"raise MaxRecordBytes and the side topics' max.message.bytes, then restart the worker, "+
+			"raise MaxRecordBytes (--max-record-bytes) and the side topics' max.message.bytes, then restart the worker, "+
 			"or stop the group and pass over the record with keyrail seek --skip",
 			r.Offset, size, to.Topic(p.cfg.Names), p.cfg.MaxCopyBytes))
 		return false

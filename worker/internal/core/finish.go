@@ -217,7 +217,7 @@ func (p *Partition) giveUp(c *Call, now time.Time) Fate {
 		return GivenUp
 	}
 	p.Halt(fmt.Errorf("the record at offset %d cannot succeed and the route has no dead-letter topic; "+
-		"fix the handler and restart the worker, give the route a dead-letter topic, set SkipFailed, "+
+		"fix the handler and restart the worker, give the route a dead-letter topic, set SkipFailed (--skip-failed), "+
 		"or stop the group and pass over the record with keyrail seek --skip", c.Offset))
 	return Unfinished
 }

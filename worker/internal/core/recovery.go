@@ -141,7 +141,7 @@ func (p *Partition) restoreSource(stored map[Log]Stored) (*offsets.Commit, error
 		return nil, errors.New("the partition is paused or has replays pending, and this route does not read the control topic; " +
 			"run it with its side topics until it has been resumed and they have run")
 	case !p.cfg.Timers && c.Timing:
-		return nil, errors.New("records are pending in timer topics that this route does not read; set AllowDefer on it until they have run")
+		return nil, errors.New("records are pending in timer topics that this route does not read; set AllowDefer (--allow-defer) on it until they have run")
 	}
 	if c.Next > s.End {
 		return nil, fmt.Errorf("the group has committed offset %d of %s, which ends at %d; %s",

@@ -93,7 +93,7 @@ func (e *BatchError) Error() string {
 	problem := fmt.Sprintf("is corrupt (%v); repair the broker's log", e.Err)
 	switch {
 	case errors.Is(e.Err, kgo.ErrMaxDecompress):
-		problem = "decompresses to more than four times MaxRecordBytes; raise that"
+		problem = "decompresses to more than four times MaxRecordBytes (--max-record-bytes); raise that"
 	case errors.Is(e.Err, errOldFormat):
 		problem = "is in the format of Kafka before 0.11; have the producer write it again"
 	}

@@ -246,7 +246,7 @@ func (cp *Checkpointer) settle(shares []*share, err error, took time.Duration) {
 			cause := explainRefusal(s.err)
 			if errors.Is(s.err, context.DeadlineExceeded) && s.failures >= 3 && s.Bytes > 1<<20 {
 				cause = fmt.Errorf("a checkpoint of %d MiB keeps timing out; check the brokers, the network and the producer's quota, "+
-					"or restart with a lower MaxBufferedBytes: %w", s.Bytes>>20, s.err)
+					"or restart with a lower MaxBufferedBytes (--max-buffered-bytes): %w", s.Bytes>>20, s.err)
 			}
 			if cause != nil {
 				s.Owner.Refused(cause)
