@@ -26,6 +26,7 @@ test-integration:
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) KEYRAIL_TEST_SECRETS=$$($(KAFKA) secrets) $(TEST) -tags $(ALL_TAGS) -run Secured ./cmd/keyrail && \
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(TEST) -tags $(ALL_TAGS) -run TestNight ./cmd/keyrail && \
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(TEST) -tags $(ALL_TAGS) -run 'Test(Status|Pause|Resume|RetryNow|Drain|Seek)' ./cmd/keyrail && \
+	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(GO) test -count=1 -tags integration -run TestOperators ./worker/internal/chaos && \
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(GO) test -C bench -count=1 -parallel 12 ./migration && \
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(TEST) -tags $(ALL_TAGS) ./worker/internal/e2e/...
 
@@ -45,7 +46,7 @@ chaos chaos-short: export JDK_JAVA_OPTIONS := -XX:TieredStopAtLevel=1
 chaos chaos-short:
 	trap '$(KAFKA) stop' EXIT; trap 'exit 130' INT TERM HUP; \
 	$(KAFKA) start && \
-	$(GO) test -count=1 -timeout 30m -v -tags integration ./worker/internal/chaos $(SIZE) $(CHAOS)
+	$(GO) test -count=1 -timeout 30m -v -tags integration ./worker/internal/chaos -run TestChaos $(SIZE) $(CHAOS)
 
 # A worker's peak memory under large backlogs, on a Kafka of its own. Needs
 # Linux and 8 GB of disk. MEMORY passes flags, as in MEMORY=-run=Recovery.

@@ -3,6 +3,7 @@
 // Package chaos runs groups of worker processes on a three-node Kafka while
 // workers, networks and brokers fail at random, and then checks every call
 // against the promises. "make chaos" and "make chaos-short" run it.
+// [TestOperators] needs only one broker, and is part of "make test-integration".
 package chaos
 
 import (
@@ -48,8 +49,8 @@ func TestChaos(t *testing.T) {
 	}
 	c := connect(t)
 	groups := []*group{
-		c.newGroup(t, "cooperative", worker.BalanceCooperative),
-		c.newGroup(t, "server-side", worker.BalanceServerSide),
+		c.newGroup(t, "cooperative", spec{Balancer: worker.BalanceCooperative}),
+		c.newGroup(t, "server-side", spec{Balancer: worker.BalanceServerSide}),
 	}
 
 	// The first error ends the run. Traffic flows until the last fault is over.
@@ -75,7 +76,7 @@ func TestChaos(t *testing.T) {
 		return true
 	}
 	for _, g := range groups {
-		run(&producers, func(r *rand.Rand) error { return g.produce(ctx, r, calm) })
+		run(&producers, func(r *rand.Rand) error { return g.produce(ctx, r, newRecord, calm) })
 		run(&faults, func(r *rand.Rand) error { return g.torment(ctx, r, enough) })
 	}
 	run(&faults, func(r *rand.Rand) error { return c.torment(ctx, r, groups, enough) })

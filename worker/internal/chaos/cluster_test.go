@@ -35,13 +35,18 @@ type cluster struct {
 }
 
 func connect(t *testing.T) *cluster {
-	c := &cluster{dir: os.Getenv("KAFKA_DIR")}
-	if c.dir == "" || os.Getenv("KAFKA_NODES") != strconv.Itoa(nodes) {
+	dir := os.Getenv("KAFKA_DIR")
+	if dir == "" || os.Getenv("KAFKA_NODES") != strconv.Itoa(nodes) {
 		t.Skip("kills brokers, so it needs a cluster of its own: run make chaos-short")
 	}
 	out, err := exec.Command(script, "brokers").Output()
 	must(t, "list the brokers", err)
-	c.brokers = strings.Split(strings.TrimSpace(string(out)), ",")
+	return connectTo(t, string(out), dir)
+}
+
+// connectTo returns the cluster of some brokers. Its groups' logs go to dir.
+func connectTo(t *testing.T, brokers, dir string) *cluster {
+	c := &cluster{dir: dir, brokers: strings.Split(strings.TrimSpace(brokers), ",")}
 	c.client = c.newClient(t)
 	c.admin = kadm.NewClient(c.client)
 	return c

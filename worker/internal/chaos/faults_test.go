@@ -19,6 +19,7 @@ type faultKind string
 
 const (
 	killed           faultKind = "kill -9"
+	stopped          faultKind = "stop and start"
 	frozen           faultKind = "freeze"
 	cut              faultKind = "cut connection"
 	stalled          faultKind = "stalled connection"
@@ -85,6 +86,15 @@ func (g *group) inflict(ctx context.Context, kind faultKind, slot int, length ti
 	switch kind {
 	case killed:
 		p.kill()
+		over()
+		return g.start(slot)
+	case stopped:
+		if err := p.cmd.Process.Signal(syscall.SIGTERM); err != nil {
+			return err
+		}
+		if <-p.ended; p.err != nil {
+			return p.err
+		}
 		over()
 		return g.start(slot)
 	case frozen:

@@ -7,7 +7,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -50,11 +49,12 @@ type process struct {
 	err   error
 }
 
-func (c *cluster) newGroup(t *testing.T, protocol string, balancer worker.Balancer) *group {
+func (c *cluster) newGroup(t *testing.T, protocol string, settings spec) *group {
 	suffix := "-" + strings.ToLower(rand.Text()[:8])
 	g := &group{cluster: c, protocol: protocol, names: retrytopics.Names{Group: protocol + suffix, Source: "orders" + suffix}}
-	g.spec = spec{Brokers: c.brokers, Group: g.names.Group, Topic: g.names.Source, Balancer: balancer}
-	_, err := c.admin.CreateTopic(t.Context(), partitions, nodes, nil, g.names.Source)
+	settings.Brokers, settings.Group, settings.Topic = c.brokers, g.names.Group, g.names.Source
+	g.spec = settings
+	_, err := c.admin.CreateTopic(t.Context(), partitions, int16(len(c.brokers)), nil, g.names.Source)
 	must(t, "create the source", err)
 	g.producer = c.newClient(t, kgo.DefaultProduceTopic(g.names.Source), kgo.MaxBufferedRecords(1<<20), kgo.UnknownTopicRetries(-1))
 
@@ -82,12 +82,12 @@ func (c *cluster) newGroup(t *testing.T, protocol string, balancer worker.Balanc
 
 func (g *group) start(slot int) error {
 	g.spec.Process++
-	text, err := json.Marshal(g.spec)
+	cmd, err := g.spec.command(context.Background())
 	if err != nil {
 		return err
 	}
-	p := &process{id: g.spec.Process, cmd: exec.Command(os.Args[0]), ended: make(chan struct{})}
-	p.cmd.Env, p.cmd.Stderr = append(os.Environ(), specVariable+"="+string(text)), g.log
+	p := &process{id: g.spec.Process, cmd: cmd, ended: make(chan struct{})}
+	p.cmd.Stderr = g.log
 	// A frozen process in the test's own process group could get that group a SIGHUP.
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if p.input, err = p.cmd.StdinPipe(); err != nil {

@@ -36,6 +36,7 @@ type call struct {
 	position
 	process    int
 	attempt    int
+	replays    int
 	checksum   uint32
 	cancelled  bool
 	start, end instant // end is never if the process was killed first
@@ -59,7 +60,8 @@ func (h *history) note(process int, e event) {
 	case callStarted:
 		h.running[id] = len(h.calls)
 		h.calls = append(h.calls, call{
-			position: position{e.Partition, e.Offset}, process: process, attempt: int(e.Attempt), checksum: e.Checksum, start: e.At, end: never,
+			position: position{e.Partition, e.Offset}, process: process, attempt: int(e.Attempt), replays: int(e.Replays),
+			checksum: e.Checksum, start: e.At, end: never,
 		})
 		if latest := &h.latest[e.Partition]; e.At > latest.at {
 			latest.process, latest.at = process, e.At

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"os/exec"
 	"os/signal"
 	"sync/atomic"
 	"syscall"
@@ -36,6 +37,18 @@ type spec struct {
 	Brokers      []string
 	Group, Topic string
 	Balancer     worker.Balancer
+
+	Park             bool
+	MaxBufferedBytes int
+
+	Errand *errand // makes it an operator's process
+}
+
+func (s spec) command(ctx context.Context) (*exec.Cmd, error) {
+	text, err := json.Marshal(s)
+	cmd := exec.CommandContext(ctx, os.Args[0])
+	cmd.Env = append(os.Environ(), specVariable+"="+string(text))
+	return cmd, err
 }
 
 // An instant is a reading of the monotonic clock that all processes share.
@@ -67,6 +80,7 @@ type event struct {
 	Checksum  uint32
 	Partition int32
 	Attempt   uint8
+	Replays   uint8
 	Kind      eventKind
 }
 
@@ -82,13 +96,16 @@ type witness struct{ calls atomic.Uint32 }
 
 func (w *witness) Handle(ctx context.Context, r *worker.Record) error {
 	id, p := w.calls.Add(1), plan(r.Value[0])
-	tell(event{Kind: callStarted, Call: id, Partition: r.Partition, Offset: r.Offset, Attempt: uint8(r.Attempt), Checksum: checksum(r.Key, r.Value)})
+	tell(event{
+		Kind: callStarted, Call: id, Partition: r.Partition, Offset: r.Offset,
+		Attempt: uint8(r.Attempt), Replays: uint8(r.Replays), Checksum: checksum(r.Key, r.Value),
+	})
 	if errors.Is(sleep(ctx, p.duration()), context.Canceled) {
 		tell(event{Kind: callCancelled, Call: id})
 		return ctx.Err()
 	}
 	tell(event{Kind: callEnded, Call: id})
-	return p.outcome(r.Attempt)
+	return p.outcomeOf(r.Offset, r.Replays, r.Attempt)
 }
 
 func (*witness) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
@@ -103,6 +120,9 @@ func runProgram(text string) error {
 	if err := json.Unmarshal([]byte(text), &s); err != nil {
 		return err
 	}
+	if s.Errand != nil {
+		return s.Errand.run(s)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	network, handler := newLink(), new(witness)
@@ -113,13 +133,14 @@ func runProgram(text string) error {
 		os.Exit(1) // the test is gone
 	}()
 	w, err := worker.New(worker.Config{
-		Brokers:        s.Brokers,
-		Group:          s.Group,
-		Balancer:       s.Balancer,
-		SessionTimeout: session,
-		Logger:         slog.New(slog.NewTextHandler(os.Stderr, nil)).With("process", s.Process),
-		ClientOptions:  []kgo.Opt{kgo.Dialer(network.dial), kgo.WithHooks(handler)},
-		Routes:         []worker.Route{{Topic: s.Topic, Handler: handler, Concurrency: concurrency, Retry: schedule}},
+		Brokers:          s.Brokers,
+		Group:            s.Group,
+		Balancer:         s.Balancer,
+		SessionTimeout:   session,
+		MaxBufferedBytes: s.MaxBufferedBytes,
+		Logger:           slog.New(slog.NewTextHandler(os.Stderr, nil)).With("process", s.Process),
+		ClientOptions:    []kgo.Opt{kgo.Dialer(network.dial), kgo.WithHooks(handler)},
+		Routes:           []worker.Route{{Topic: s.Topic, Handler: handler, Concurrency: concurrency, Retry: schedule, Park: s.Park}},
 	})
 	if err != nil {
 		return err

@@ -53,6 +53,20 @@ func (p plan) outcome(attempt int) error {
 	return nil
 }
 
+// outcomeOf returns what the handler returns for an attempt of any replay, or with
+// zero of the record itself. One in four letters dies again, and one needs a retry.
+func (p plan) outcomeOf(offset int64, replays, attempt int) error {
+	switch {
+	case replays == 0:
+		return p.outcome(attempt)
+	case replays == 1 && offset%4 == 0:
+		return permanent.outcome(attempt)
+	case offset%4 == 1:
+		return plan(1).outcome(attempt)
+	}
+	return nil
+}
+
 func checksum(key, value []byte) uint32 {
 	return crc32.Update(crc32.ChecksumIEEE(key), crc32.IEEETable, value)
 }
@@ -78,7 +92,7 @@ func newRecord(random *rand.Rand, serial int64) *kgo.Record {
 }
 
 // produce writes records at the set rate until calm is closed.
-func (g *group) produce(ctx context.Context, random *rand.Rand, calm <-chan struct{}) error {
+func (g *group) produce(ctx context.Context, random *rand.Rand, newRecord func(*rand.Rand, int64) *kgo.Record, calm <-chan struct{}) error {
 	const burstsPerSecond = 20
 	bursts := time.NewTicker(time.Second / burstsPerSecond)
 	defer bursts.Stop()
