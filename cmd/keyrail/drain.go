@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keyrail/keyrail/cmd/keyrail/internal/show"
+	"github.com/keyrail/keyrail/retrytopics"
 	"github.com/keyrail/keyrail/retrytopics/admin"
 )
 
@@ -137,7 +138,9 @@ func (o *drainOptions) report(w io.Writer, s admin.Status, drained bool) error {
 	default:
 		show.Line(w, "Drained and paused. Stop the workers, check with drain again, and start the other consumer.")
 	}
-	if slices.ContainsFunc(s.Partitions, func(p admin.PartitionState) bool { return p.Paused }) {
+	if slices.ContainsFunc(s.Partitions, func(p admin.PartitionState) bool {
+		return p.Paused || s.Backlogs[p.Partition].Queued == retrytopics.Pause
+	}) {
 		show.Line(w, "Before keyrail runs this route again: %s", o.suggest("resume"))
 	}
 	for _, p := range s.Partitions {

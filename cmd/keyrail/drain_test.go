@@ -2,6 +2,7 @@ package main
 
 import (
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -9,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/keyrail/keyrail/retrytopics"
+	"github.com/keyrail/keyrail/retrytopics/admin"
 	"github.com/keyrail/keyrail/worker"
 )
 
@@ -44,8 +46,9 @@ func TestDrainWaitsForTheReplayOfAParkedKey(t *testing.T) {
 	r.expectHandled("a:dead", "a:next")
 }
 
-func TestDrainFinishesARecordThatFailedDuringThePauseAndReadsNoFurther(t *testing.T) {
-	r := newLiveRoute(t, worker.Route{Concurrency: 2})
+// drainARetry returns a drain that has paused partition 1, and waits for a record
+// of partition 0 that failed under its pause.
+func (r *liveRoute) drainARetry() *invocation {
 	r.blockFirst(func(record *worker.Record) bool { return string(record.Value) == "fail" })
 	r.send(0, "a:fail", "a:next")
 	r.startWorker()
@@ -57,6 +60,12 @@ func TestDrainFinishesARecordThatFailedDuringThePauseAndReadsNoFurther(t *testin
 	r.awaitStatus("partition 0 to go on", func(s statusJSON) bool {
 		return s.Total.WaitingKeys == 1 && s.Partitions[0].Draining && s.Partitions[1].Still
 	})
+	return drain
+}
+
+func TestDrainFinishesARecordThatFailedDuringThePauseAndReadsNoFurther(t *testing.T) {
+	r := newLiveRoute(t, worker.Route{Concurrency: 2})
+	drain := r.drainARetry()
 	r.send(0, "b:late")
 	r.mended.Store(true)
 	r.run("retry-now", "--yes")
@@ -78,6 +87,52 @@ func TestDrainThatIsInterruptedResumesWhatItPaused(t *testing.T) {
 	expectText(t, drain.stderr.String(), "not drained: interrupted", "it is safe to drain again")
 	r.send(1, "b:ok")
 	r.expectHandled("b:ok")
+}
+
+func TestDrainLeavesAnotherOperatorsPauseInForce(t *testing.T) {
+	r := newLiveRoute(t, worker.Route{Concurrency: 2})
+	drain := r.drainARetry()
+	r.run("pause", "--yes")
+	drain.expectExit(t, exitFailure)
+	expectText(t, drain.stderr.String(), "partition 0: work is pending and it is paused")
+	for _, p := range r.status().Partitions {
+		if !p.Still || p.Queued == "resume" || p.Queued == "drain" {
+			t.Errorf("partition %+v", p)
+		}
+	}
+}
+
+func TestDrainPausesWorkersThatLeaveWhileItWaits(t *testing.T) {
+	r := newLiveRoute(t, worker.Route{})
+	r.send(0, "a:fail")
+	stop := r.startWorker()
+	r.awaitCaughtUp()
+	restart := sync.OnceFunc(func() {
+		r.mended.Store(true)
+		r.run("retry-now", "--yes")
+		r.expectHandled("a:fail")
+		stop()
+	})
+	_, err := admin.Route{Client: newClient(t, r.config.Brokers[0]), Names: r.names}.Drain(t.Context(), func(admin.Status) { restart() })
+	r.must(err)
+	for _, p := range r.status().Partitions {
+		if p.Queued != "pause" {
+			t.Errorf("a worker that comes back would run partition %+v", p)
+		}
+	}
+	expectText(t, r.run("drain"), "Before keyrail runs this route again")
+}
+
+func TestDrainDoesNotTakeHiddenSideTopicsForNone(t *testing.T) {
+	t.Parallel()
+	cluster := fakeBrokers(t)
+	r := newLiveRouteAt(t, cluster.ListenAddrs()[0], worker.Route{SideTopics: worker.DeadLetterOnly})
+	stop := r.startWorker()
+	r.awaitCaughtUp()
+	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Topic: r.names.Control(), Err: kerr.TopicAuthorizationFailed, Count: -1})
+	r.expectFailure([]string{"drain", "--yes"}, "no right to describe "+r.names.Control(), "stop the workers")
+	stop()
+	expectText(t, r.run("drain"), "Another consumer can take over")
 }
 
 func TestDrainFailsEarlyWhereWaitingCannotHelp(t *testing.T) {

@@ -117,8 +117,8 @@ func (r Route) writeCommand(ctx context.Context, command retrytopics.Command, pa
 
 // pauseTargets returns how far each control partition must be committed for its
 // pause to be trusted. A pause acts ahead of waiting replays, so that is not up to
-// the pause itself, but past the last resume before it, which could lift an
-// earlier pause for a moment.
+// the pause itself, but past the last resume or drain before it, which could lift
+// an earlier pause for a moment.
 func (r Route) pauseTargets(ctx context.Context, s Survey, ends map[int32]int64) (map[int32]int64, error) {
 	var spans []scan.Span
 	for _, span := range s.control[:len(s.Partitions)] {
@@ -127,7 +127,7 @@ func (r Route) pauseTargets(ctx context.Context, s Survey, ends map[int32]int64)
 	}
 	targets := map[int32]int64{}
 	return targets, r.readBlocks(ctx, spans, func(record *kgo.Record, b retrytopics.Block) error {
-		if b.Command == retrytopics.Resume {
+		if b.Command == retrytopics.Resume || b.Command == retrytopics.Drain {
 			targets[record.Partition] = record.Offset + 1
 		}
 		return nil

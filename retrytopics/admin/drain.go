@@ -28,9 +28,10 @@ type Drained struct {
 // A drain is one run of [Route.Drain].
 type drain struct {
 	Route
-	deadline time.Time      // zero for none
-	began    groupCommits   // at its first look
-	paused   map[int32]bool // or stopped from reading, by this drain
+	deadline time.Time                     // zero for none
+	began    groupCommits                  // at its first look
+	attended bool                          // the group has had members
+	sent     map[int32]retrytopics.Command // the last pause or drain that it has given each partition
 }
 
 // Drain makes the route safe to hand to a consumer that reads only the source:
@@ -40,14 +41,16 @@ type drain struct {
 // finished. It then stops each partition's reading of the source, so that no more
 // can fail, and pauses it once it is empty. On success every partition is
 // paused and has no call running, and the finished records have been purged. With
-// no members or no side topics it only checks.
+// no members or no side topics it only checks. If the last member leaves meanwhile,
+// the pause is queued for its return.
 //
 // It fails when ctx ends, or as soon as waiting cannot help, and then resumes the
-// partitions that it paused. progress may be nil; the statuses that it gets lack
-// the dead letters and the source's ages.
+// partitions that it paused, unless it has seen someone else pause the route.
+// progress may be nil; the statuses that it gets lack the dead letters and the
+// source's ages.
 func (r Route) Drain(ctx context.Context, progress func(Status)) (result Drained, err error) {
 	var s Status
-	d := drain{Route: r, paused: map[int32]bool{}}
+	d := drain{Route: r, sent: map[int32]retrytopics.Command{}}
 	d.deadline, _ = ctx.Deadline()
 	err = poll(ctx, func() (bool, error) {
 		seen, err := r.backlogs(ctx)
@@ -90,7 +93,7 @@ func (r Route) purge(ctx context.Context, s Status) error {
 
 // undo resumes the partitions that d has paused, unless that would reset a fuse.
 func (d *drain) undo(ctx context.Context, s Status) error {
-	partitions := slices.DeleteFunc(slices.Collect(maps.Keys(d.paused)), func(p int32) bool { return s.Partitions[p].Note.FuseBlown })
+	partitions := slices.DeleteFunc(slices.Collect(maps.Keys(d.sent)), func(p int32) bool { return s.Partitions[p].Note.FuseBlown })
 	if len(partitions) == 0 {
 		return nil
 	}
@@ -104,10 +107,19 @@ func (d *drain) step(ctx context.Context, s Status) (done bool, err error) {
 	if d.began == nil {
 		d.began = s.commits
 	}
+	d.attended = d.attended || len(s.Members) > 0
+	if slices.ContainsFunc(s.Partitions, func(p PartitionState) bool {
+		return d.sent[p.Partition] == retrytopics.Drain && isPausing(p, s.Backlogs[p.Partition])
+	}) {
+		clear(d.sent) // someone else has paused the route, and that is not for a drain to lift
+	}
 	if err := d.obstacle(s); err != nil {
 		return false, err
 	}
-	if len(s.Members) == 0 || !s.SideTopics {
+	if len(s.Members) > 0 && s.hidden {
+		return false, fmt.Errorf("no right to describe %s, so the workers cannot be paused: grant it, or stop the workers and drain again to check", d.Names.Control())
+	}
+	if !d.attended || !s.SideTopics {
 		return true, nil // work would have been an obstacle
 	}
 	if err := d.CheckControl(s.Survey); err != nil {
@@ -122,14 +134,14 @@ func (d *drain) step(ctx context.Context, s Status) (done bool, err error) {
 	for i, p := range s.Partitions {
 		b := s.Backlogs[i]
 		switch pausing := isPausing(p, b); {
-		case b.busy() && (pausing && d.paused[p.Partition] || !pausing && !patient && !isDraining(p, b)):
+		case b.busy() && (pausing && d.sent[p.Partition] != "" || !pausing && !patient && !isDraining(p, b)):
 			commands[retrytopics.Drain] = append(commands[retrytopics.Drain], p.Partition)
-			d.paused[p.Partition] = true
+			d.sent[p.Partition] = retrytopics.Drain
 		case !b.busy() && !pausing && !patient:
 			commands[retrytopics.Pause] = append(commands[retrytopics.Pause], p.Partition)
-			d.paused[p.Partition] = true
+			d.sent[p.Partition] = retrytopics.Pause
 		}
-		done = done && !b.busy() && p.Still && b.Queued == ""
+		done = done && !b.busy() && (p.Still && b.Queued == "" || len(s.Members) == 0 && isPausing(p, b))
 	}
 	for command, partitions := range commands {
 		if _, err := d.writeCommand(ctx, command, partitions); err != nil {
@@ -184,7 +196,7 @@ func (d *drain) obstacleIn(s Status, p PartitionState, b Backlog) string {
 		return "work is pending and the group has no members: start the workers"
 	case p.Note.FuseBlown && b.Queued != retrytopics.Resume:
 		return "work is pending and the fuse has blown: fix the cause, and run keyrail resume"
-	case isPausing(p, b) && !d.paused[p.Partition] && b.Replays == 0 && b.WaitingKeys+b.Retrying()+b.Scheduled > 0:
+	case isPausing(p, b) && d.sent[p.Partition] == "" && b.Replays == 0 && b.WaitingKeys+b.Retrying()+b.Scheduled > 0:
 		return "work is pending and it is paused: run keyrail resume"
 	case !d.deadline.IsZero() && b.LastScheduled.After(d.deadline):
 		return fmt.Sprintf("records are scheduled until %s, after the time-out: allow longer, or drain again then",

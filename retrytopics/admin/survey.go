@@ -27,6 +27,7 @@ type Survey struct {
 
 	commits groupCommits
 	control []scan.Span
+	hidden  bool // the client may not see the control topic
 }
 
 // A PartitionState is how far the group has got in a source partition, and what
@@ -75,7 +76,7 @@ func (r Route) Survey(ctx context.Context) (s Survey, err error) {
 	}
 	// A route without side topics needs no right to their names.
 	controls, err := scan.Logs(ctx, r.Client, r.Names.Control())
-	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+	if s.hidden = errors.Is(err, kerr.TopicAuthorizationFailed); s.hidden {
 		s.Unknown = append(s.Unknown, fmt.Sprintf("all that is in side topics, if the route has any: no right to describe %s", r.Names.Control()))
 	} else if err != nil {
 		return s, err
