@@ -62,7 +62,7 @@ func (w *receiptWriter) write(ctx context.Context, records []*kgo.Record) error 
 	err := w.client.BeginTransaction()
 	if err == nil {
 		if err = w.client.ProduceSync(ctx, records...).FirstErr(); err == nil {
-			err = w.client.EndTransaction(ctx, kgo.TryCommit)
+			err = w.commit(ctx)
 		} else if !fenced(err) {
 			_ = w.client.EndTransaction(ctx, kgo.TryAbort) // or it times out
 		}
@@ -80,6 +80,18 @@ func (w *receiptWriter) write(ctx context.Context, records []*kgo.Record) error 
 	return fmt.Errorf("write to %s and %s: %w", records[0].Topic, records[len(records)-1].Topic, err)
 }
 
+// commit asks again while the outcome is unknown, as when it meets another run's fence.
+func (w *receiptWriter) commit(ctx context.Context) error {
+	return poll(ctx, func() (bool, error) {
+		if err := w.client.EndTransaction(ctx, kgo.TryCommit); !errors.Is(err, kerr.UnknownServerError) {
+			return true, err
+		}
+		return false, nil
+	})
+}
+
+// fenced reports whether the broker has aborted the transaction, for another
+// writer or at its time-out.
 func fenced(err error) bool {
-	return errors.Is(err, kerr.ProducerFenced) || errors.Is(err, kerr.InvalidProducerEpoch)
+	return errors.Is(err, kerr.ProducerFenced) || errors.Is(err, kerr.InvalidProducerEpoch) || errors.Is(err, kerr.InvalidTxnState)
 }

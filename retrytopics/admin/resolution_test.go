@@ -208,6 +208,22 @@ func TestASecondRunStopsTheFirst(t *testing.T) {
 	expectLines(t, h.commands(), "replay a0 payload 1 declined", "replay a1 payload 1 declined", "replay a2 payload 1 declined")
 }
 
+// Kafka 4.4 fails a commit with an unknown error if it meets another run's fence.
+func TestACommitWithAnUnknownOutcomeIsSentAgain(t *testing.T) {
+	h := newHistory(t, "a")
+	h.kill(0)
+	res := h.expectPlan(h.PlanReplay, Selection{}, "a0 |")
+	for _, answer := range []*kerr.Error{kerr.UnknownServerError, kerr.InvalidTxnState} {
+		h.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.EndTxn}, Err: answer, Count: 1})
+	}
+	if tally, err := h.Resolve(t.Context(), res, Pace{}); !errors.Is(err, ErrTakenOver) || tally.Queued != 0 {
+		t.Errorf("Resolve returns %+v, %v", tally, err)
+	}
+	h.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.EndTxn}, Err: kerr.UnknownServerError, Count: 1})
+	h.resolve(res, Tally{Queued: 1})
+	expectLines(t, h.commands(), "replay a0 payload 1 declined")
+}
+
 func TestARunThatWasKilledResolvesNothing(t *testing.T) {
 	h := newHistory(t, "a")
 	letter := h.kill(0)
