@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -105,7 +106,12 @@ func (o *operators) newRecord(random *rand.Rand, serial int64) *kgo.Record {
 // round meets each fault once, and ends with a drain. The last leaves the route drained.
 func (o *operators) round(ctx context.Context, random *rand.Rand, last bool) error {
 	o.mended.Store(false)
-	if err := o.awaitCalls(ctx, 0); err != nil {
+	// Without a commit there is no telling whether a letter is overtaken.
+	err := o.await(ctx, "a commit of each partition", func() bool {
+		s, err := o.route.Survey(ctx)
+		return err == nil && !slices.ContainsFunc(s.Partitions, func(p admin.PartitionState) bool { return p.Committed < 0 })
+	})
+	if err != nil {
 		return err
 	}
 	tasks, ctx := errgroup.WithContext(ctx)
@@ -152,10 +158,10 @@ func (o *operators) round(ctx context.Context, random *rand.Rand, last bool) err
 				return ctx.Err()
 			}
 		}
-		o.mended.Store(true)
 		if err := o.pause(ctx); err != nil {
 			return err
 		}
+		o.mended.Store(true)
 		return o.drain(ctx, last)
 	})
 	return tasks.Wait()

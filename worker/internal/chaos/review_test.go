@@ -121,6 +121,7 @@ func (v *review) walk() (rewinds int) {
 		at, floor int // no rewind passes a letter that has been resolved
 		over      bool
 		rewinds   int
+		last      call
 	}
 	walkers := map[*stage]*walker{} // by the key's first stage
 	for _, c := range v.calls {
@@ -141,12 +142,15 @@ func (v *review) walk() (rewinds int) {
 			}
 		case at < w.floor:
 			v.fail("%v ran again after a later letter, or its own, was resolved", s.life)
+		case at == w.at && w.over && c.replays > 0 && c.process == w.last.process && c.start-w.last.end < instant(time.Second):
+			v.fail("%v was replayed twice, with no recovery between", s.life)
 		case at < w.at, at == w.at && w.over:
 			rewinds++
 			if w.rewinds++; w.rewinds > len(v.faults) {
 				v.fail("%v is its key's rewind %d, with %d faults", s.life, w.rewinds, len(v.faults))
 			}
 		}
+		w.last = c
 		if w.at, w.over = at, c.attempt == s.last && c.end != never && !c.cancelled; w.over {
 			s.ended = min(s.ended, c.end)
 		}
