@@ -114,7 +114,7 @@ func TestDrainPausesWorkersThatLeaveWhileItWaits(t *testing.T) {
 		stop()
 	})
 	_, err := admin.Route{Client: newClient(t, r.config.Brokers[0]), Names: r.names}.Drain(t.Context(), func(admin.Status) { restart() })
-	must(t, err)
+	noError(t, err)
 	for _, p := range r.status().Partitions {
 		if p.Queued != "pause" {
 			t.Errorf("a worker that comes back would run partition %+v", p)
