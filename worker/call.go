@@ -15,8 +15,9 @@ const (
 	// chainTime is how long timers, fetches and the lease may go unheeded.
 	chainTime = 200 * time.Microsecond
 
-	// Records are allocated this many at a time while calls follow each other.
-	slabRecords = 64
+	// Records are allocated this many at a time while calls follow each other, which
+	// just fills one of the allocator's size classes.
+	slabRecords = 61
 	// A slab keeps all its records' bytes alive, so large ones end it early.
 	slabBytes = 256 << 10
 )
@@ -174,7 +175,9 @@ func (t *tenure) record(c *core.Call) *Record {
 	r := &t.slab[0]
 	r.Topic, r.Partition, r.Offset, r.Timestamp = t.route.Topic, t.partition.number, c.Offset, time.UnixMilli(c.Timestamp)
 	r.Key, r.Value, r.Headers, r.Attempt = c.Key, c.Value, c.Headers, c.Attempt()
-	r.Replays, r.emitted = c.Replays(), t.route.outlets.emission()
+	if r.Replays = c.Replays(); t.route.outlets != nil {
+		r.emitted = t.route.outlets.emission()
+	}
 	if c.Due != 0 {
 		r.Due = time.UnixMilli(c.Due)
 	}

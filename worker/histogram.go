@@ -28,13 +28,18 @@ var (
 type histogram struct {
 	counts  [len(bounds{}) + 1]uint64
 	seconds float64
+	last    int // the bucket of the last duration, which is likely to be the next's
 }
 
 func (h *histogram) observe(b *bounds, d time.Duration) {
-	i := 0
+	i := h.last
+	for i > 0 && d <= b[i-1] {
+		i--
+	}
 	for i < len(b) && d > b[i] {
 		i++
 	}
+	h.last = i
 	h.counts[i]++
 	h.seconds += float64(d) * 1e-9
 }

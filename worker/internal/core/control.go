@@ -29,13 +29,16 @@ type control struct {
 	rushSent int64 // when the last one was, in Unix milliseconds
 }
 
+// inForce reports whether a pause or a drain is.
+func (c *control) inForce() bool { return c.pausedAt > c.resumedAt }
+
 // Paused reports whether an operator has stopped all calls but replays.
 func (p *Partition) Paused() bool {
-	return p.control.pausedAt > p.control.resumedAt && !p.control.drains
+	return p.control.inForce() && !p.control.drains
 }
 
 func (p *Partition) draining() bool {
-	return p.control.pausedAt > p.control.resumedAt && p.control.drains
+	return p.control.inForce() && p.control.drains
 }
 
 // sourceClosed reports whether no source record is to be admitted. A scheduled

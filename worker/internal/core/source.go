@@ -157,7 +157,7 @@ func (p *Partition) admitSource(now time.Time, mayStart, othersReady bool) (star
 // caller uses it only for a moment at a time.
 func (p *Partition) Chain(c *Call) bool {
 	s, cfg := &p.source, &p.cfg
-	plain := p.serial() && !cfg.AtMostOnce && !cfg.Scheduled && cfg.Delay == 0 && p.halt == nil && !p.sourceClosed()
+	plain := p.serial() && !cfg.AtMostOnce && !cfg.Scheduled && cfg.Delay == 0 && p.halt == nil && !p.control.inForce()
 	if !plain || len(p.keys) > 0 || c.log != Source || c.failure != nil || c.probe || len(s.records) < 2 {
 		return false
 	}
