@@ -175,9 +175,7 @@ func (t *tenure) record(c *core.Call) *Record {
 	r := &t.slab[0]
 	r.Topic, r.Partition, r.Offset, r.Timestamp = t.route.Topic, t.partition.number, c.Offset, time.UnixMilli(c.Timestamp)
 	r.Key, r.Value, r.Headers, r.Attempt = c.Key, c.Value, c.Headers, c.Attempt()
-	if r.Replays = c.Replays(); t.route.outlets != nil {
-		r.emitted = t.route.outlets.emission()
-	}
+	r.Replays, r.emitted = c.Replays(), t.route.outlets.emission()
 	if c.Due != 0 {
 		r.Due = time.UnixMilli(c.Due)
 	}
