@@ -13,8 +13,10 @@ TEST = $(GO) test $(RACE) -count=1 -parallel 12 -timeout 8m
 
 .PHONY: test test-integration test-stores simulate chaos chaos-short memory ledger bench kafka-up kafka-down dist test-deploy lint
 
-# Every test, on an in-process broker. Needs only Go.
+# Every test, on an in-process broker. Needs only Go. The build fills the cache
+# for the tests that need the binary, which would each compile it at the same time.
 test:
+	$(GO) build -buildvcs=false -o /dev/null ./cmd/keyrail
 	$(TEST) -tags synctests ./...
 
 # The end-to-end tests on a real Kafka, which starts empty on KAFKA_PORT
@@ -23,9 +25,8 @@ test-integration:
 	trap '$(KAFKA) stop' EXIT; trap 'exit 130' INT TERM HUP; \
 	KAFKA_SECURE=1 $(KAFKA) start && \
 	(export KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers); $(TEST_STORES)) && \
-	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) KEYRAIL_TEST_SECRETS=$$($(KAFKA) secrets) $(TEST) -tags $(ALL_TAGS) -run Secured ./cmd/keyrail && \
-	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(TEST) -tags $(ALL_TAGS) -run TestNight ./cmd/keyrail && \
-	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(TEST) -tags $(ALL_TAGS) -run 'Test(Status|Pause|Resume|RetryNow|Drain|Seek)' ./cmd/keyrail && \
+	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) KEYRAIL_TEST_SECRETS=$$($(KAFKA) secrets) $(TEST) -tags $(ALL_TAGS) \
+		-run 'Test(Secured|Night|Status|Pause|Resume|RetryNow|Drain|Seek)' ./cmd/keyrail && \
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(GO) test -count=1 -tags integration -run TestOperators ./worker/internal/chaos && \
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(GO) test -C bench -count=1 -parallel 12 ./migration && \
 	KEYRAIL_TEST_BROKERS=$$($(KAFKA) brokers) $(TEST) -tags $(ALL_TAGS) ./worker/internal/e2e/...

@@ -4,9 +4,11 @@ package main
 
 import (
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -15,13 +17,27 @@ import (
 
 type binary string
 
+var binaryDir string
+
+func TestMain(m *testing.M) {
+	var err error
+	if binaryDir, err = os.MkdirTemp("", "keyrail-cmd-"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(binaryDir)
+	m.Run()
+}
+
+var build = sync.OnceValues(func() ([]byte, error) {
+	return exec.Command("go", "build", "-buildvcs=false", "-ldflags", "-X main.version=v1.2.3", "-o", binaryDir, ".").CombinedOutput()
+})
+
 func buildBinary(t *testing.T) binary {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "keyrail")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags", "-X main.version=v1.2.3", "-o", path, ".").CombinedOutput(); err != nil {
+	if out, err := build(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, out)
 	}
-	return binary(path)
+	return binary(filepath.Join(binaryDir, "keyrail"))
 }
 
 func (b binary) start(t *testing.T, args ...string) (c *invocation, signal func(syscall.Signal)) {

@@ -63,6 +63,7 @@ func (r Route) Drain(ctx context.Context, progress func(Status)) (result Drained
 		return d.step(ctx, s)
 	})
 	if err == nil {
+		s.Backlogs = slices.Clone(s.Backlogs) // progress may have kept them
 		err = r.countLetters(ctx, s)
 	}
 	if result.Status = s; err == nil {
