@@ -38,9 +38,9 @@ func (b billing) expectMainJob(t *testing.T, binary, broker string, worker *proc
 	b.await(t, `charged .* 3 cents\n`)
 
 	counts := worker.stop(t)
-	for _, want := range []string{" 5 succeeded", " 1 retried", " 1 dead-lettered"} {
+	for _, want := range []string{`"succeeded":5,`, `"retried":1,`, `"dead_lettered":1,`} {
 		if !strings.Contains(counts, want) {
-			t.Errorf("the worker did not count%s", want)
+			t.Errorf("the worker did not count %s", want)
 		}
 	}
 	got := regexp.MustCompile(`charged .*`).FindAllString(b.stop(t), -1)
