@@ -3,7 +3,6 @@ package deploytest
 import (
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 )
 
@@ -38,8 +37,9 @@ func (b billing) expectMainJob(t *testing.T, binary, broker string, worker *proc
 	b.await(t, `charged .* 3 cents\n`)
 
 	counts := worker.stop(t)
-	for _, want := range []string{`"succeeded":5,`, `"retried":1,`, `"dead_lettered":1,`} {
-		if !strings.Contains(counts, want) {
+	// They are a line of text, or of the log if that is JSON.
+	for _, want := range []string{` 5 succeeded|"succeeded":5,`, ` 1 retried|"retried":1,`, ` 1 dead-lettered|"dead_lettered":1,`} {
+		if !regexp.MustCompile(want).MatchString(counts) {
 			t.Errorf("the worker did not count %s", want)
 		}
 	}
