@@ -7,6 +7,11 @@ import (
 
 // replayOf returns the replay that a call of r would be, or nil.
 func (v *view) replayOf(r *record) *command {
+	for c := range v.replays { // for a deposed owner, it may not be the latest
+		if c.record == r && c.pending(v.states) {
+			return c
+		}
+	}
 	if c := v.w.operator.latest[r.index]; c.pending(v.states) && v.states[r.index].finished {
 		return c
 	}
