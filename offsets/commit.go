@@ -72,12 +72,8 @@ type Commit struct {
 
 // Metadata returns the text to commit with c.Offset().
 func (c Commit) Metadata() string {
-	var flags byte
-	for bit, set := range [...]bool{c.Holding, len(c.Holes) > 0, c.Timing, c.Replaying, c.Paused, c.Still, c.Draining} {
-		if set {
-			flags |= 1 << bit
-		}
-	}
+	flags := flagIf(c.Holding, flagHolding) | flagIf(len(c.Holes) > 0, flagUnfinished) | flagIf(c.Timing, flagTiming) |
+		flagIf(c.Replaying, flagReplaying) | flagIf(c.Paused, flagPaused) | flagIf(c.Still, flagStill) | flagIf(c.Draining, flagDraining)
 	b := append(make([]byte, 0, 64+len(c.Holes)), flags)
 	b = append(b, c.TopicID[:]...)
 	b = binary.AppendUvarint(b, c.Checkpoint)
@@ -92,6 +88,13 @@ func (c Commit) Metadata() string {
 	}
 	b = binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b))
 	return magic + strconv.Itoa(version) + ":" + base64.RawURLEncoding.EncodeToString(b)
+}
+
+func flagIf(set bool, flag byte) byte {
+	if set {
+		return flag
+	}
+	return 0
 }
 
 // Parse decodes a commit. Its error wraps [ErrForeign] or [ErrNewerFormat].

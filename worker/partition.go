@@ -166,10 +166,7 @@ func (p *partition) halted() string {
 	if t := p.tenure.Load(); t != nil {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if err := t.halt(); err != nil {
-			return err.Error()
-		}
-		return ""
+		return t.haltText()
 	}
 	return p.stats().Halted
 }

@@ -34,6 +34,13 @@ type standing struct {
 // halt returns why the tenure starts no call, or nil.
 func (t *tenure) halt() error { return cmp.Or(t.state.Halted(), t.refused, t.unreadable) }
 
+func (t *tenure) haltText() string {
+	if err := t.halt(); err != nil {
+		return err.Error()
+	}
+	return ""
+}
+
 // report logs what the last event has brought about.
 func (t *tenure) report() {
 	log := t.partition.log
@@ -84,9 +91,10 @@ func (t *tenure) stats() PartitionStats {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	status, load := t.publish(), t.state.Load(time.Now(), t.sourceEnd)
-	s := PartitionStats{
+	return PartitionStats{
 		Partition:        t.partition.number,
 		Recovering:       status.Recovering || t.phase == gone && t.partition.ctx.Err() == nil,
+		Halted:           t.haltText(),
 		Committed:        t.committed,
 		Lag:              max(t.sourceEnd-max(t.committed, t.resumed), 0),
 		Runnable:         load.Runnable,
@@ -100,10 +108,6 @@ func (t *tenure) stats() PartitionStats {
 		HeldRecords:      status.HeldRecords,
 		BufferedBytes:    status.BufferedBytes,
 	}
-	if err := t.halt(); err != nil {
-		s.Halted = err.Error()
-	}
-	return s
 }
 
 // inspect looks for the troubles that no event announces.
